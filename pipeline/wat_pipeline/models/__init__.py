@@ -1,0 +1,1 @@
+"""The pretrained models, and the hardware that they run on."""

@@ -1,0 +1,1 @@
+"""Files in, upright RGB pictures with times out."""

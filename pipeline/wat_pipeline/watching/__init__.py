@@ -1,0 +1,1 @@
+"""What happens to every frame, question or no question."""
