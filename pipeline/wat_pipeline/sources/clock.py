@@ -1,0 +1,40 @@
+"""Turns the timestamps that a recorder wrote into seconds from the start."""
+
+import math
+from fractions import Fraction
+
+_JITTER_SECONDS = 1
+
+
+class Clock:
+    """Trusts timestamps, except where they are missing, stray, restart or leap too far ahead.
+
+    Fractions keep a frame that is due on a whole second from landing just before it.
+    """
+
+    def __init__(
+        self, start: Fraction, frame_seconds: Fraction, longest_gap_seconds: float = math.inf
+    ) -> None:
+        self._origin = start
+        self._frame_seconds = frame_seconds
+        self._longest_gap_seconds = longest_gap_seconds
+        self._latest = -frame_seconds
+
+    def time(self, stamp: Fraction | None, next_stamp: Fraction | None) -> Fraction:
+        """The time of each frame in turn, which never falls. `next_stamp` tells a stray from a jump."""
+        expected = self._latest + self._frame_seconds
+        if stamp is None or self._is_stray(stamp, next_stamp):
+            self._latest = expected
+        elif self._follows(stamp):
+            self._latest = max(stamp - self._origin, self._latest, Fraction(0))
+        else:
+            self._origin, self._latest = stamp - expected, expected
+        return self._latest
+
+    def _follows(self, stamp: Fraction) -> bool:
+        return -_JITTER_SECONDS < stamp - self._origin - self._latest <= self._longest_gap_seconds
+
+    def _is_stray(self, stamp: Fraction, next_stamp: Fraction | None) -> bool:
+        if next_stamp is None or not self._follows(next_stamp):
+            return False
+        return stamp > next_stamp + _JITTER_SECONDS or not self._follows(stamp)

@@ -1,0 +1,112 @@
+"""Opens and decodes a video file."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from itertools import dropwhile
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.format import Flags
+from av.stream import Disposition
+
+from wat_pipeline.errors import InputError
+from wat_pipeline.sources.clock import Clock
+from wat_pipeline.sources.lengths import is_cut_short
+from wat_pipeline.sources.pictures import MAX_PIXELS, Sample, Unreadable, check_pixels
+from wat_pipeline.sources.video import VideoPicture, once_a_second
+
+_DEFAULT_RATE = Fraction(25)
+_LONGEST_BROADCAST_GAP_SECONDS = 60
+
+
+class Recording:
+    """One pass over the video in a file."""
+
+    def __init__(self, container: InputContainer, name: str, cut_short: bool) -> None:
+        self._container = container
+        self._name = name
+        self._cut_short = cut_short
+        self._stream = self._video_stream()
+        self.seconds = container.duration / av.time_base if container.duration else None
+
+    def samples(self) -> Iterator[Sample | Unreadable]:
+        last = None
+        for sample in once_a_second(self._decode(), self._clock()):
+            if isinstance(sample, Sample):
+                last = sample.time
+            yield sample
+        if self._cut_short:
+            readable = "none of it is readable" if last is None else f"it is readable up to {last:.0f} s"
+            raise InputError(f"{self._name} is incomplete: {readable}.")
+        if last is None:
+            raise InputError(f"{self._name} has no video frame that can be decoded.")
+
+    def _video_stream(self) -> av.VideoStream:
+        streams = [s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic]
+        decodable = [s for s in streams if s.codec_context and s.width]
+        if not decodable and self._cut_short:
+            raise InputError(f"{self._name} is incomplete: none of it is readable.")
+        if not decodable:
+            raise InputError(f"{self._name} has no video{' that can be decoded' if streams else ''}.")
+        stream = max(decodable, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
+        check_pixels(stream.width, stream.height, self._name)
+        return stream
+
+    def _clock(self) -> Clock:
+        tracks = (self._stream, *self._container.streams.audio)
+        starts = [s.start_time * s.time_base for s in tracks if s.start_time is not None and s.time_base]
+        rate = self._stream.guessed_rate or _DEFAULT_RATE
+        # Formats such as MPEG-TS may switch clocks midway. In the others, a gap is time that passed.
+        may_leap = Flags.ts_discont in Flags(self._container.format.flags)
+        longest_gap = _LONGEST_BROADCAST_GAP_SECONDS if may_leap else math.inf
+        return Clock(min(starts, default=Fraction(0)), 1 / rate, longest_gap)
+
+    def _decode(self) -> Iterator[VideoPicture | str]:
+        decoder = self._stream.codec_context
+        decoder.thread_type = "AUTO"
+        decoder.options = {"max_pixels": str(MAX_PIXELS)}  # The size may change after the header.
+        # The container's pixel aspect overrules the codec's, but only the codec's can change midway.
+        declared = self._stream.sample_aspect_ratio
+        overruling = declared if declared != decoder.sample_aspect_ratio else None
+        for packet in self._packets():
+            try:
+                frames = decoder.decode(packet)
+            except av.FFmpegError as error:
+                yield f"{self._name} has a damaged frame: {error.strerror}"
+                continue
+            for frame in frames:
+                yield VideoPicture(frame, overruling or decoder.sample_aspect_ratio or Fraction(1))
+
+    def _packets(self) -> Iterator["av.Packet[av.VideoStream] | None"]:
+        """The packets from the first keyframe on, since earlier ones decode to grey, then None to flush."""
+        packets = (packet for packet in self._container.demux(self._stream) if packet.size)
+        try:
+            yield from dropwhile(lambda packet: not packet.is_keyframe, packets)
+        except av.FFmpegError:
+            self._cut_short = True
+        yield None
+
+
+@contextmanager
+def open_recording(path: Path) -> Iterator[Recording]:
+    with io.FileIO(path) as file:
+        cut_short = is_cut_short(file)
+        file.seek(0)
+        # FFmpeg gets the bytes alone: no name to take for a pattern, no protocol for a playlist to use.
+        file.name = ""
+        try:
+            container = av.open(
+                file, "r", container_options={"protocol_whitelist": "none"}, metadata_errors="replace"
+            )
+        except av.FFmpegError as error:
+            if cut_short:
+                raise InputError(
+                    f"{path} is incomplete: none of it is readable without its index."
+                ) from error
+            raise InputError(f"{path} is not a video or a picture in a known format.") from error
+        with container:
+            yield Recording(container, str(path), cut_short)
