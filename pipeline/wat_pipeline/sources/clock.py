@@ -1,6 +1,5 @@
 """Turns the timestamps that a recorder wrote into seconds from the start."""
 
-import math
 from fractions import Fraction
 
 _JITTER_SECONDS = 1
@@ -9,12 +8,11 @@ _JITTER_SECONDS = 1
 class Clock:
     """Trusts timestamps, except where they are missing, stray, restart or leap too far ahead.
 
-    Fractions keep a frame that is due on a whole second from landing just before it.
+    Time counts from `start`, or else from the first frame. Fractions keep a frame that is due on a
+    whole second from landing just before it.
     """
 
-    def __init__(
-        self, start: Fraction, frame_seconds: Fraction, longest_gap_seconds: float = math.inf
-    ) -> None:
+    def __init__(self, start: Fraction | None, frame_seconds: Fraction, longest_gap_seconds: float) -> None:
         self._origin = start
         self._frame_seconds = frame_seconds
         self._longest_gap_seconds = longest_gap_seconds
@@ -25,13 +23,15 @@ class Clock:
         expected = self._latest + self._frame_seconds
         if stamp is None or self._is_stray(stamp, next_stamp):
             self._latest = expected
-        elif self._follows(stamp):
+        elif self._origin is not None and self._follows(stamp):
             self._latest = max(stamp - self._origin, self._latest, Fraction(0))
         else:
             self._origin, self._latest = stamp - expected, expected
         return self._latest
 
     def _follows(self, stamp: Fraction) -> bool:
+        if self._origin is None:
+            return False
         return -_JITTER_SECONDS < stamp - self._origin - self._latest <= self._longest_gap_seconds
 
     def _is_stray(self, stamp: Fraction, next_stamp: Fraction | None) -> bool:

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms
 
 from wat_pipeline.errors import InputError
 from wat_pipeline.sources.jpegs import Size, encode, reuse, stored_size
@@ -20,6 +20,15 @@ MAX_STILL_BYTES = 256 * 2**20
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM")
 _LARGEST_THUMBNAIL = (192, 108)
 _SRGB = ImageCms.createProfile("sRGB")
+_UPRIGHTING = {  # By EXIF orientation. From 5 on, width and height swap.
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 Image.init()
 pillow_heif.register_heif_opener()
@@ -111,14 +120,14 @@ class _Still:
         try:
             image = self._open()
             check_pixels(*image.size, self._name)
-            # Pillow's TIFF plugin alone reports a size that is already upright.
-            sideways = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in range(
-                5, 9
-            )
+            # ImageOps.exif_transpose would turn the picture at full size, and fail on unrelated odd tags.
+            # Pillow turns a TIFF itself.
+            orientation = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
+            sideways = orientation in range(5, 9)
             size = stored_size(*(image.size[::-1] if sideways else image.size))
             image.draft(None, at_least[::-1] if sideways else at_least)
-            ImageOps.exif_transpose(image, in_place=True)
-            return _to_srgb(image, shrink=max(1, max(image.size) // max(size))), size
+            image = _to_srgb(image, shrink=max(1, max(image.size) // max(size)))
+            return image.transpose(_UPRIGHTING[orientation]) if orientation in _UPRIGHTING else image, size
         except InputError:
             raise
         except Exception as error:  # Each of Pillow's decoders fails with exception types of its own.

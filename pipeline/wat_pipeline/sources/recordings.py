@@ -2,11 +2,13 @@
 
 import io
 import math
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
-from itertools import dropwhile
+from itertools import chain, dropwhile
 from pathlib import Path
+from typing import TypeAlias
 
 import av
 from av.container import InputContainer
@@ -19,8 +21,11 @@ from wat_pipeline.sources.lengths import is_cut_short
 from wat_pipeline.sources.pictures import MAX_PIXELS, Sample, Unreadable, check_pixels
 from wat_pipeline.sources.video import VideoPicture, once_a_second
 
+_Packet: TypeAlias = "av.Packet[av.VideoStream]"
+
 _DEFAULT_RATE = Fraction(25)
 _LONGEST_BROADCAST_GAP_SECONDS = 60
+_REORDER_DEPTH = 16  # The most that H.264 allows.
 
 
 class Recording:
@@ -30,7 +35,9 @@ class Recording:
         self._container = container
         self._name = name
         self._cut_short = cut_short
+        self._format = container.format.name
         self._stream = self._video_stream()
+        self._start = self._start_stamp()
         self.seconds = container.duration / av.time_base if container.duration else None
 
     def samples(self) -> Iterator[Sample | Unreadable]:
@@ -56,39 +63,60 @@ class Recording:
         check_pixels(stream.width, stream.height, self._name)
         return stream
 
-    def _clock(self) -> Clock:
+    def _start_stamp(self) -> Fraction | None:
+        if self._format == "avi":
+            return None
         tracks = (self._stream, *self._container.streams.audio)
         starts = [s.start_time * s.time_base for s in tracks if s.start_time is not None and s.time_base]
-        rate = self._stream.guessed_rate or _DEFAULT_RATE
+        return min(starts, default=None)
+
+    def _clock(self) -> Clock:
         # Formats such as MPEG-TS may switch clocks midway. In the others, a gap is time that passed.
         may_leap = Flags.ts_discont in Flags(self._container.format.flags)
         longest_gap = _LONGEST_BROADCAST_GAP_SECONDS if may_leap else math.inf
-        return Clock(min(starts, default=Fraction(0)), 1 / rate, longest_gap)
+        return Clock(self._start, 1 / (self._stream.guessed_rate or _DEFAULT_RATE), longest_gap)
 
-    def _decode(self) -> Iterator[VideoPicture | str]:
+    def _decode(self) -> Iterator[VideoPicture | None]:
         decoder = self._stream.codec_context
         decoder.thread_type = "AUTO"
         decoder.options = {"max_pixels": str(MAX_PIXELS)}  # The size may change after the header.
         # The container's pixel aspect overrules the codec's, but only the codec's can change midway.
         declared = self._stream.sample_aspect_ratio
         overruling = declared if declared != decoder.sample_aspect_ratio else None
-        for packet in self._packets():
+        for packet in chain(self._skipping_spare_frames(self._packets()), [None]):
             try:
                 frames = decoder.decode(packet)
-            except av.FFmpegError as error:
-                yield f"{self._name} has a damaged frame: {error.strerror}"
+            except av.FFmpegError:
+                yield None
                 continue
             for frame in frames:
+                if (
+                    self._format == "avi"
+                ):  # AVI stores decoding times only, and FFmpeg guesses the rest badly.
+                    frame.pts = frame.dts
                 yield VideoPicture(frame, overruling or decoder.sample_aspect_ratio or Fraction(1))
 
-    def _packets(self) -> Iterator["av.Packet[av.VideoStream] | None"]:
-        """The packets from the first keyframe on, since earlier ones decode to grey, then None to flush."""
+    def _packets(self) -> Iterator[_Packet]:
+        """The packets from the first keyframe on, since earlier ones decode to grey."""
         packets = (packet for packet in self._container.demux(self._stream) if packet.size)
         try:
             yield from dropwhile(lambda packet: not packet.is_keyframe, packets)
         except av.FFmpegError:
-            self._cut_short = True
-        yield None
+            self._cut_short |= self._format != "mpjpeg"  # Whose closing boundary is reported as an error.
+
+    def _skipping_spare_frames(self, packets: Iterator[_Packet]) -> Iterator[_Packet]:
+        """Let the decoder pass over a frame that nothing refers to, if an earlier one shares its second."""
+        decoder = self._stream.codec_context
+        # MP4 stamps need no repair, and H.264, unlike H.265, never refers to a "non-reference" frame.
+        safe = decoder.name == "h264" and "mp4" in self._format
+        recent: deque[Fraction] = deque(maxlen=_REORDER_DEPTH)
+        for packet in packets:
+            if safe and packet.pts is not None and self._start is not None and not packet.is_discard:
+                time = packet.pts * packet.time_base - self._start
+                second = math.floor(time)
+                decoder.skip_frame = "NONREF" if any(second <= t < time for t in recent) else "DEFAULT"
+                recent.appendleft(time)
+            yield packet
 
 
 @contextmanager
@@ -105,7 +133,7 @@ def open_recording(path: Path) -> Iterator[Recording]:
         except av.FFmpegError as error:
             if cut_short:
                 raise InputError(
-                    f"{path} is incomplete: none of it is readable without its index."
+                    f"{path} is incomplete: its index is missing, so none of it is readable."
                 ) from error
             raise InputError(f"{path} is not a video or a picture in a known format.") from error
         with container:

@@ -33,18 +33,19 @@ class VideoPicture:
 
     def thumbnail(self, size: Size) -> NDArray[np.uint8]:
         sideways, _, _ = self._orientation()
-        return self._render(size[::-1] if sideways else size, Interpolation.AREA)
+        # Thumbnails are only compared with each other, and mapping HDR would cost thirty times as much.
+        return self._render(size[::-1] if sideways else size, Interpolation.AREA, hdr=False)
 
     def jpeg(self) -> bytes:
         width, height, aspect = self.frame.width, self.frame.height, float(self.pixel_aspect)
         # Pixels are made square by stretching one side, since shrinking the other would lose detail.
         size = stored_size(width * max(1, aspect), height / min(1, aspect))
-        return encode(Image.fromarray(self._render(size, Interpolation.LANCZOS)))
+        hdr = self.frame.color_trc in _HDR_CURVES
+        return encode(Image.fromarray(self._render(size, Interpolation.LANCZOS, hdr)))
 
-    def _render(self, size: Size, interpolation: Interpolation) -> NDArray[np.uint8]:
+    def _render(self, size: Size, interpolation: Interpolation, hdr: bool) -> NDArray[np.uint8]:
         """Scale to `size`, then turn upright, so that only the small picture is turned."""
         frame = self.frame
-        hdr = frame.color_trc in _HDR_CURVES
         untagged_hd = frame.colorspace == _UNTAGGED and frame.height >= 720
         scaler = _scaler(threading.get_ident(), (frame.width, frame.height), size, hdr)
         scaled = scaler.reformat(
@@ -79,23 +80,21 @@ def _scaler(thread: int, source: Size, target: Size, hdr: bool) -> VideoReformat
     return VideoReformatter()
 
 
-def once_a_second(frames: Iterable[VideoPicture | str], clock: Clock) -> Iterator[Sample | Unreadable]:
-    """The first picture at or after each whole second. A string stands for a damaged frame, and says why."""
+def once_a_second(frames: Iterable[VideoPicture | None], clock: Clock) -> Iterator[Sample | Unreadable]:
+    """The first sound frame at or after each whole second. None stands for a packet that did not decode."""
     due, latest = 0, -math.inf
-    for frame, following in pairwise(chain(frames, [""])):
-        if isinstance(frame, str):
-            # A threaded decoder reports damage late, so all that is known is the last good time.
-            latest = max(0.0, math.nextafter(latest, math.inf))
-            yield Unreadable(latest, frame)
-            continue
-        time = float(clock.time(_stamp(frame), _stamp(following)))
-        if time >= due and time > latest:
+    for picture, following in pairwise(chain(frames, [None])):
+        # A threaded decoder reports a failure late, so it can only be placed just after the last frame.
+        time = float(clock.time(_stamp(picture), _stamp(following))) if picture else 0.0
+        latest = max(time, math.nextafter(latest, math.inf))
+        if picture is None or picture.frame.is_corrupt:
+            yield Unreadable(latest, f"The frame at {latest:.1f} s is damaged.")
+        elif time >= due:
             due = math.floor(time) + 1
-            yield Sample(time, frame)
-        latest = max(latest, time)
+            yield Sample(latest, picture)
 
 
-def _stamp(picture: VideoPicture | str) -> Fraction | None:
-    if isinstance(picture, str) or picture.frame.pts is None or picture.frame.time_base is None:
+def _stamp(picture: VideoPicture | None) -> Fraction | None:
+    if picture is None or picture.frame.pts is None or picture.frame.time_base is None:
         return None
     return picture.frame.pts * picture.frame.time_base
