@@ -1,6 +1,5 @@
 """Opens and decodes a video file."""
 
-import io
 import math
 from collections import deque
 from collections.abc import Iterator
@@ -121,15 +120,13 @@ class Recording:
 
 @contextmanager
 def open_recording(path: Path) -> Iterator[Recording]:
-    with io.FileIO(path) as file:
+    with path.open("rb", buffering=0) as file:
         cut_short = is_cut_short(file)
         file.seek(0)
-        # FFmpeg gets the bytes alone: no name to take for a pattern, no protocol for a playlist to use.
-        file.name = ""
+        # FFmpeg gets a descriptor alone: no name to take for a pattern, no protocol for a playlist to use.
+        options = {"fd": str(file.fileno()), "protocol_whitelist": "fd"}
         try:
-            container = av.open(
-                file, "r", container_options={"protocol_whitelist": "none"}, metadata_errors="replace"
-            )
+            container = av.open("fd:", container_options=options, metadata_errors="replace")
         except av.FFmpegError as error:
             if cut_short:
                 raise InputError(
