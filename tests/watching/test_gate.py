@@ -170,9 +170,10 @@ def test_a_slow_change_is_admitted_as_it_adds_up() -> None:
     assert 4 <= len(admitted) <= 8
 
 
-def test_minutes_of_traffic_do_not_blind_the_gate() -> None:
+@pytest.mark.parametrize("walkers", [4, 30])
+def test_minutes_of_traffic_do_not_blind_the_gate(walkers: int) -> None:
     camera = Camera()
-    assert len(camera.admitted(crowded_yard(second) for second in range(180))) == 180
+    assert len(camera.admitted(crowded_yard(second, walkers) for second in range(180))) == 180
     bag = paint(yard(), 900, 760, (25, 25), DARK_COAT)
     assert camera.admitted([yard(), bag, bag]) == [0, 1]
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 Picture = NDArray[np.uint8]
 Planes = NDArray[np.float32]
-_Level = TypeVar("_Level", np.int8, np.uint8)
+_Level = TypeVar("_Level", np.bool_, np.int8, np.uint8)
 
 _TO_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 _COLOUR_WEIGHT = 2 / 3  # codecs keep colour more coarsely than brightness, so its changes count for less

@@ -81,9 +81,9 @@ class ChangeGate:
             return True
 
         admitted = force or relit or self._stands_out(frame, change)
-        # Traffic must not be learnt as noise, so the places where it passes count as still.
+        # Traffic must not be learnt as noise, so the blocks in and around it count as still.
         solid = moved > _SOLID
-        calm = ~solid | (solid.sum() <= _CLOCK_BLOCKS)
+        calm = ~spread(solid[None])[0] | (solid.sum() <= _CLOCK_BLOCKS)
         calm_cells = calm.repeat(_BLOCK, axis=0).repeat(_BLOCK, axis=1)
         state["cell_floor"] = _learnt(state["cell_floor"], magnitude(step) * calm_cells)
         state["block_floor"] = _learnt(state["block_floor"], block_step * calm)
