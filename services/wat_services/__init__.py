@@ -1,0 +1,1 @@
+"""The ways to use WAT that are not its Python API."""

@@ -40,9 +40,7 @@ def test_a_folder_is_read_in_natural_order(tmp_path):
     assert open_source(tmp_path).seconds == 4
 
 
-@pytest.mark.parametrize(
-    "name", ["http:clip.mp4", "concat:a|b", "f%03d.jpg", "-café 12:30 [1]*.MP4", "\udce9.mp4"]
-)
+@pytest.mark.parametrize("name", ["http:clip.mp4", "concat:a|b", "f%03d.jpg", "-café 12:30 [1]*.MP4", "\udce9.mp4"])
 def test_a_name_is_only_a_name(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     write_video(tmp_path / "a.mp4", [scene(RED), scene(BLUE)]).rename(name)

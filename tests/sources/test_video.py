@@ -125,9 +125,7 @@ def test_pixel_aspect_from_the_codec_or_the_container(tmp_path, size, aspect):
     assert_is_clip(remux(square, tmp_path / "container.mp4", aspect=aspect))
 
 
-@pytest.mark.parametrize(
-    ("matrix", "levels"), [(m, r) for m in ("ITU601", "ITU709") for r in ("MPEG", "JPEG")]
-)
+@pytest.mark.parametrize(("matrix", "levels"), [(m, r) for m in ("ITU601", "ITU709") for r in ("MPEG", "JPEG")])
 def test_the_declared_matrix_and_range_are_used(tmp_path, matrix, levels):
     rgb = [av.VideoFrame.from_image(picture) for picture in clip(fps=1)]
     yuv = [f.reformat(format="yuv420p", dst_colorspace=matrix, dst_color_range=levels) for f in rgb]

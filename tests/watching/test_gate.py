@@ -249,9 +249,7 @@ def test_jpeg_artefacts_are_skipped(noisy_pictures: list[Image.Image]) -> None:
 
 def test_h264_keyframe_pulsing_is_skipped(noisy_pictures: list[Image.Image]) -> None:
     with av.open(file := io.BytesIO(), "w", format="mp4") as video:
-        stream = video.add_stream(
-            "libx264", 25, {"crf": "26", "g": "5", "preset": "veryfast", "threads": "1"}
-        )
+        stream = video.add_stream("libx264", 25, {"crf": "26", "g": "5", "preset": "veryfast", "threads": "1"})
         stream.width, stream.height = noisy_pictures[0].size
         for picture in noisy_pictures:
             video.mux(stream.encode(av.VideoFrame.from_image(picture)))

@@ -40,9 +40,7 @@ def open_source(path: str | os.PathLike[str]) -> Source:
         resolved = Path(os.path.realpath(path, strict=True))
         if resolved.is_dir():
             stills = _list_stills(resolved)
-            return Source(
-                resolved, _fingerprint(stills), float(len(stills)), partial(_folder_samples, stills)
-            )
+            return Source(resolved, _fingerprint(stills), float(len(stills)), partial(_folder_samples, stills))
         if not stat.S_ISREG(resolved.stat().st_mode):
             raise InputError(f"{resolved} is not a regular file or a folder.")
         fingerprint = _fingerprint([resolved])

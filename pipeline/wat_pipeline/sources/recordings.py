@@ -89,9 +89,7 @@ class Recording:
                 yield None
                 continue
             for frame in frames:
-                if (
-                    self._format == "avi"
-                ):  # AVI stores decoding times only, and FFmpeg guesses the rest badly.
+                if self._format == "avi":  # AVI stores decoding times only, and FFmpeg guesses the rest badly.
                     frame.pts = frame.dts
                 yield VideoPicture(frame, overruling or decoder.sample_aspect_ratio or Fraction(1))
 
@@ -129,9 +127,7 @@ def open_recording(path: Path) -> Iterator[Recording]:
             container = av.open("fd:", container_options=options, metadata_errors="replace")
         except av.FFmpegError as error:
             if cut_short:
-                raise InputError(
-                    f"{path} is incomplete: its index is missing, so none of it is readable."
-                ) from error
+                raise InputError(f"{path} is incomplete: its index is missing, so none of it is readable.") from error
             raise InputError(f"{path} is not a video or a picture in a known format.") from error
         with container:
             yield Recording(container, str(path), cut_short)

@@ -43,6 +43,8 @@ _CLOCK_BLOCKS = 6  # the ticking digits of a large clock are solid too, but cove
 _CLOCK_SOLID = 64.0  # and the strokes of a digit move a block no further than this
 _CUT = 0.5  # when this share of the blocks changes at once, the view has moved and its floors are void
 
+_PLAIN_CHANGE = 16.0  # marks the thing that moved, but not its faint shadow
+
 
 class ChangeGate:
     """Decides which of a stream's frames, seen one a second, show something new.
@@ -59,11 +61,14 @@ class ChangeGate:
         self._cells = np.flatnonzero(self._watched)[::_SAMPLE_STRIDE]
         self._blocks = np.flatnonzero(pool(self._watched[None].astype(np.float32), _BLOCK))
         self._state: dict[str, NDArray[Any]] = {}
+        self.changed = np.zeros_like(self._watched)
+        """The cells that plainly changed in the frame just admitted. None are set for a new view."""
 
     def admits(self, thumbnail: NDArray[np.uint8], *, force: bool = False) -> bool:
         """Judge the next RGB thumbnail, or with `force` admit it. An admitted frame becomes the reference."""
         frame = thumbnail.transpose(2, 0, 1).copy()
         state = self._state
+        self.changed = np.zeros_like(self._watched)
         if not state:
             self._state = _fresh_state(frame)
             return True
@@ -88,6 +93,8 @@ class ChangeGate:
         state["cell_floor"] = _learnt(state["cell_floor"], magnitude(step) * calm_cells)
         state["block_floor"] = _learnt(state["block_floor"], block_step * calm)
         if admitted:
+            floor = np.maximum(_levels(state["cell_floor"]), _PLAIN_CHANGE)
+            self.changed = np.asarray((magnitude(change) > floor).any(axis=0))
             state["reference"] = frame
             change.fill(0)
         state["last_change"] = change.round().clip(-127, 127).astype(np.int8)

@@ -1,0 +1,23 @@
+"""Lays out the frames and the question for the model."""
+
+from collections.abc import Sequence
+
+from wat_pipeline.results import Frame
+from wat_pipeline.thinking.question import LETTERS, Question, as_plain_text
+from wat_pipeline.times import format_time
+
+Prompt = Sequence[str | bytes]
+"""Text and JPEGs. The last part is the question."""
+
+
+def build_prompt(frames: Sequence[Frame], question: Question, *, labelled: bool) -> Prompt:
+    parts: list[str | bytes] = []
+    for frame in frames:
+        parts += [f"Frame at {format_time(frame.time)}:", frame.jpeg] if labelled else [frame.jpeg]
+    if not question.options:
+        return [*parts, f"Question: {as_plain_text(question.text)}\nAnswer briefly."]
+    choices = "".join(
+        f"{letter}. {' '.join(as_plain_text(option).split())}\n"
+        for letter, option in zip(LETTERS, question.options, strict=False)
+    )
+    return [*parts, f"Question: {as_plain_text(question.text)}\nChoices:\n{choices}Answer with the letter."]

@@ -1,0 +1,52 @@
+"""A reader turns a prompt into an answer. This one runs the model in this process."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from torch import Tensor
+
+from wat_pipeline.models.models import Models
+from wat_pipeline.models.vlm import Features, Parts
+from wat_pipeline.thinking.prompt import Prompt
+from wat_pipeline.thinking.question import LETTERS
+
+_BATCH = 8
+
+
+class Reader(Protocol):
+    def reply(self, prompt: Prompt, max_tokens: int) -> Iterator[str]:
+        """The answer's text, piece by piece."""
+
+    def choose(self, prompt: Prompt, count: int) -> int:
+        """Which of the prompt's `count` lettered options is the answer."""
+
+
+class LocalReader:
+    def __init__(self, models: Models) -> None:
+        self._models = models
+
+    def reply(self, prompt: Prompt, max_tokens: int) -> Iterator[str]:
+        return self._models.vlm.generate(self._with_features(prompt), max_tokens)
+
+    def choose(self, prompt: Prompt, count: int) -> int:
+        parts = self._with_features(prompt)
+        logits = self._letter_logits(parts, count)
+        if self._models.vlm.favours_letters and len(parts) > 1:
+            logits = logits - self._letter_logits(parts[-1:], count)  # Leaves what the pictures added.
+        return int(logits.argmax())
+
+    def _letter_logits(self, parts: Parts, count: int) -> Tensor:
+        vlm = self._models.vlm
+        return vlm.next_logits(parts, vlm.answer_cue)[[vlm.token_id(f" {letter}") for letter in LETTERS[:count]]]
+
+    def _with_features(self, prompt: Prompt) -> Parts:
+        cache = self._models.feature_cache
+        jpegs = dict.fromkeys(part for part in prompt if isinstance(part, bytes))
+        found: dict[bytes, Features] = {jpeg: hit for jpeg in jpegs if (hit := cache.get(jpeg))}
+        missing = [jpeg for jpeg in jpegs if jpeg not in found]
+        for start in range(0, len(missing), _BATCH):
+            batch = missing[start : start + _BATCH]
+            for jpeg, features in zip(batch, self._models.vlm.encode(batch), strict=True):
+                found[jpeg] = features
+                cache.put(jpeg, features)
+        return [part if isinstance(part, str) else found[part] for part in prompt]

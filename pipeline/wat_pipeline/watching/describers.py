@@ -1,0 +1,74 @@
+"""Descriptors: the unit vectors by which frames are compared with each other and with words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from wat_pipeline.models.models import Models
+from wat_pipeline.models.vlm import Features
+from wat_pipeline.watching.focus import Focus, unpack_focus
+
+
+@dataclass(frozen=True)
+class Description:
+    descriptor: Tensor
+    pinned: Features | None = None
+    """Features that stay in the feature cache for as long as this reference lives."""
+
+
+class Describer(Protocol):
+    @property
+    def tag(self) -> str:
+        """Names the model and the method. Descriptors with different tags are never compared."""
+
+    def describe(self, jpegs: Sequence[bytes], focus: Sequence[Focus]) -> list[Description]: ...
+
+    def embed(self, text: str) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class SiglipDescriber:
+    """SigLIP2's vector, leaning towards the part of the picture that changed."""
+
+    models: Models
+
+    @property
+    def tag(self) -> str:
+        return f"{self.models.siglip.name} focused"
+
+    def describe(self, jpegs: Sequence[bytes], focus: Sequence[Focus]) -> list[Description]:
+        grids = torch.from_numpy(np.stack([unpack_focus(bits) for bits in focus]))
+        vectors = self.models.siglip.embed_pictures(jpegs, grids)
+        return [Description(vector) for vector in normalize(vectors.float())]
+
+    def embed(self, text: str) -> Tensor:
+        return normalize(self.models.siglip.embed_text(text).float(), dim=0)
+
+
+@dataclass(frozen=True)
+class VlmDescriber:
+    """As published: the vision-language model's feature map averaged over space."""
+
+    models: Models
+
+    @property
+    def tag(self) -> str:
+        return f"{self.models.vlm_name} mean"
+
+    def describe(self, jpegs: Sequence[bytes], focus: Sequence[Focus]) -> list[Description]:
+        maps = self.models.vlm.encode(jpegs)
+        return [
+            Description(
+                normalize(features.tokens.float().mean(0), dim=0),
+                self.models.feature_cache.pin(jpeg, features),
+            )
+            for jpeg, features in zip(jpegs, maps, strict=True)
+        ]
+
+    def embed(self, text: str) -> Tensor:
+        return self.models.vlm.embed_text(text)

@@ -1,0 +1,92 @@
+"""The streams in one data folder, shared safely between threads and processes."""
+
+import hashlib
+import re
+import threading
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from wat_pipeline.errors import InputError, NotFoundError
+from wat_pipeline.storage.archive import erase, latest_checkpoint, stored_state
+from wat_pipeline.storage.folder import Folder, MissingObjectError
+from wat_pipeline.watching.keeper import Keeper
+
+MAX_STREAM_CHARACTERS = 200
+
+Result = TypeVar("Result")
+
+
+class Streams:
+    def __init__(self, root: Path, open_keeper: Callable[[str, Folder], Keeper]) -> None:
+        self._root = root
+        self._open_keeper = open_keeper
+        self._keepers: dict[Path, Keeper] = {}
+        self._locks: dict[Path, threading.RLock] = {}
+
+    def names(self) -> list[str]:
+        states = (stored_state(Folder(path)) for path in self._root.glob("*/"))
+        return sorted(state.stream for state in states if state and state.watched)
+
+    def folder(self, stream: str) -> Folder:
+        """Any name maps to a safe folder of its own, whatever the file system makes of case or accents."""
+        if not 0 < len(stream.strip()) <= len(stream) <= MAX_STREAM_CHARACTERS or not stream.isprintable():
+            raise InputError(
+                f"A stream's name needs 1 to {MAX_STREAM_CHARACTERS} printable characters, not {stream[:40]!r}."
+            )
+        name = unicodedata.normalize("NFC", stream)
+        label = re.sub(r"[^a-z0-9]+", "_", name.lower())[:32]
+        return Folder(self._root / f"{label}-{hashlib.sha256(name.encode()).hexdigest()[:32]}")
+
+    def read(self, stream: str, reader: Callable[[Keeper], Result]) -> Result:
+        """Run `reader` on the stream's latest state, again if a writer removes an object from under it."""
+        folder = self.folder(stream)
+        with self._lock(folder):
+            while True:
+                checkpoint = latest_checkpoint(folder)
+                try:
+                    keeper = self._current(stream, folder) if checkpoint else None
+                    if keeper is None or not keeper.memory.entries:
+                        raise NotFoundError(f"There is no stream called {stream!r}: watch something first.")
+                    if keeper.archive.is_outdated:
+                        with self.writing(stream) as keeper:
+                            keeper.save()
+                    return reader(keeper)
+                except MissingObjectError:
+                    self._keepers.pop(folder.path, None)
+                    if latest_checkpoint(folder) == checkpoint:
+                        raise
+
+    @contextmanager
+    def writing(self, stream: str) -> Iterator[Keeper]:
+        """Be the stream's only writer. An error takes the stream back to its last checkpoint."""
+        folder = self.folder(stream)
+        with self._lock(folder), folder.locked():
+            try:
+                yield self._current(stream, folder)
+            except BaseException:
+                self._keepers.pop(folder.path, None)
+                raise
+
+    def delete(self, stream: str) -> None:
+        folder = self.folder(stream)
+        with self._lock(folder), folder.locked():
+            self._keepers.pop(folder.path, None)
+            erase(folder, stream)
+
+    def save(self) -> None:
+        for keeper in list(self._keepers.values()):
+            if keeper.unsaved and keeper.archive.is_current:
+                with self.writing(keeper.state.stream) as current:
+                    current.save()
+
+    def _current(self, stream: str, folder: Folder) -> Keeper:
+        keeper = self._keepers.get(folder.path)
+        if keeper is None or not keeper.archive.is_current:
+            keeper = self._keepers[folder.path] = self._open_keeper(stream, folder)
+        return keeper
+
+    def _lock(self, folder: Folder) -> threading.RLock:
+        return self._locks.setdefault(folder.path, threading.RLock())

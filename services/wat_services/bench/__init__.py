@@ -1,0 +1,1 @@
+"""Benchmarks that run the default profile beside its baselines, on labelled clips."""

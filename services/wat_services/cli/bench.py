@@ -1,0 +1,60 @@
+"""`wat bench`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wat_services.cli import options as flag
+from wat_services.cli.output import print_json
+
+if TYPE_CHECKING:
+    from wat_services.bench.report import Report
+
+app = typer.Typer(help="Measure the default profile beside its baselines.", no_args_is_help=True)
+
+Clips = Annotated[Path, typer.Argument(metavar="FOLDER", help="Clips and their labels.json.")]
+Entries = Annotated[int, typer.Option(min=16, metavar="N", help="The size of a full memory, in frames.")]
+
+
+@app.command()
+def watch(
+    folder: Clips,
+    repeats: Annotated[int, typer.Option(min=1, metavar="N", help="How often to time each case.")] = 3,
+    json: flag.Json = False,
+) -> None:
+    """Frames watched per second, on busy and on idle cameras."""
+    from wat_services.bench import watching
+    from wat_services.bench.clips import load_clips
+
+    _show(watching.run(load_clips(folder), repeats), json)
+
+
+@app.command()
+def ask(folder: Clips, capacity: Entries = 768, json: flag.Json = False) -> None:
+    """Right answers, and the time to the first token."""
+    from wat_services.bench import asking
+    from wat_services.bench.clips import load_clips
+
+    _show(asking.run(load_clips(folder), capacity), json)
+
+
+@app.command()
+def recall(
+    folder: Clips,
+    capacity: Entries = 768,
+    days: Annotated[int, typer.Option(min=1, metavar="N", help="The length of the long simulation.")] = 30,
+    json: flag.Json = False,
+) -> None:
+    """What search finds, what the gate and eviction keep, and the room that it takes."""
+    from wat_services.bench import recall
+    from wat_services.bench.clips import load_clips
+
+    _show(recall.run(load_clips(folder), capacity, days), json)
+
+
+def _show(report: "Report", json: bool) -> None:
+    if json:
+        print_json(report.as_json())
+    else:
+        print(report.as_markdown())
