@@ -74,3 +74,14 @@ def _frame(image: Image.Image, pixel_format: str) -> av.VideoFrame:
         return frame
     levels = "JPEG" if pixel_format.startswith("yuvj") else "MPEG"
     return frame.reformat(format=pixel_format, dst_colorspace="ITU601", dst_color_range=levels)
+
+
+def mosaic(seed: int, size: tuple[int, int] = (160, 120), tiles: int = 4) -> Image.Image:
+    """A picture unlike that of any other seed. More tiles make a larger JPEG."""
+    colours = np.random.default_rng(seed).integers(0, 256, (tiles, tiles, 3), np.uint8)
+    return Image.fromarray(colours).resize(size, Image.Resampling.NEAREST)
+
+
+def busy(times: Iterable[int], **options: Any) -> list[tuple[bytes, float]]:
+    """Frames for `Watcher.add_frames`, each one new."""
+    return [(jpeg(mosaic(time, **options)), float(time)) for time in times]

@@ -43,7 +43,7 @@ class Settings(BaseSettings):
     descriptor_model: str = "google/siglip2-base-patch16-224"
     model: str | None = None
     fusion: UserPath | None = None
-    api_url: HttpUrl | None = None
+    api_url: HttpUrl | None = Field(None, repr=False)
     api_key: SecretStr | None = None
     evidence_frames: int | None = Field(None, ge=1, le=64)
     answer_tokens: int = Field(96, ge=1, le=4096)
@@ -76,8 +76,7 @@ def load_settings(config: str | os.PathLike[str] | None = None, **given: Any) ->
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        raw = path.read_bytes()
-        values = tomllib.loads(raw.decode(json.detect_encoding(raw)))
+        values = tomllib.loads(path.read_text(json.detect_encoding(path.read_bytes())))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -13,7 +13,7 @@ from typing import Any, Self
 from torch import Tensor
 
 from wat_pipeline.errors import InputError, NotFoundError
-from wat_pipeline.memory.entries import Rows
+from wat_pipeline.memory.entries import Entries, Rows
 from wat_pipeline.memory.eviction import eviction_rule
 from wat_pipeline.memory.stream_memory import Counters
 from wat_pipeline.memory.timeline import Period
@@ -153,6 +153,10 @@ class Watcher:
     def folder(self, stream: str) -> Path:
         """Where the stream is stored."""
         return self._streams.folder(stream).path
+
+    def entries(self, stream: str) -> Entries:
+        """A copy of the stream's table of entries, with their descriptors."""
+        return self._streams.read(stream, lambda keeper: keeper.memory.window())
 
     def counters(self, stream: str) -> Counters:
         return self._streams.read(stream, lambda keeper: keeper.state.counters.model_copy())

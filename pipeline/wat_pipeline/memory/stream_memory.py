@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from wat_pipeline.errors import InputError
-from wat_pipeline.memory.entries import ROW, Entries, Rows
+from wat_pipeline.memory.entries import ROW, Entries
 from wat_pipeline.memory.eviction import EvictionRule
 from wat_pipeline.memory.timeline import Interval, Period, add_interval, periods
 from wat_pipeline.watching.focus import Focus
@@ -75,7 +75,7 @@ class StreamMemory:
         """A copy of the entries that show any moment from `since` to `until`, their spans cut to fit."""
         rows = self.entries.rows
         # A span ends where the next picture starts, so only a span with no such successor owns its end.
-        reaches = (rows["until"] > since) | ((rows["until"] == since) & ~_any_at(rows, since))
+        reaches = (rows["until"] > since) | ((rows["until"] == since) & (since not in rows["time"]))
         chosen = self.entries.select((rows["time"] <= until) & (reaches | (rows["time"] >= since)))
         chosen.rows["time"] = chosen.rows["time"].clip(min=since)
         chosen.rows["until"] = chosen.rows["until"].clip(max=until)
@@ -105,7 +105,3 @@ class StreamMemory:
         staying = rows["long_term"] | (rows["id"] > self.counters.admitted - room.short_term)
         needed = size + int(rows["size"].sum(where=staying)) + (int(staying.sum()) + 1) * overhead
         return count >= 2 and (needed > room.bytes or count >= (room.entries or math.inf))
-
-
-def _any_at(rows: Rows, time: float) -> np.bool_:
-    return (rows["time"] == time).any()

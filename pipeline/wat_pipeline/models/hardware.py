@@ -20,7 +20,7 @@ class Hardware:
     def choose(cls, device: str | None = None, dtype: str | None = None) -> "Hardware":
         best = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         try:
-            chosen = torch.empty(0, device=device or best).device
+            chosen = torch.zeros(1, device=device or best).cpu().to(device or best).device
         except Exception:  # Each back end has its own way to say that it is missing.
             raise InputError(f"The device {device!r} is not available. This machine has {best}.") from None
         return cls(chosen, getattr(torch, dtype) if dtype else _fastest_dtype(chosen))

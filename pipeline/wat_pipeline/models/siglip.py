@@ -1,5 +1,6 @@
 """SigLIP2 puts pictures and phrases in one space."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -36,7 +37,7 @@ class Siglip:
         head = tower.head
         batch = processor(pixels.decode(jpegs), return_tensors="pt").pixel_values
         patches = tower(batch.to(tower.device)).last_hidden_state
-        side = tower.config.image_size // tower.config.patch_size
+        side = math.isqrt(patches.shape[1])
         bias = functional.interpolate(focus[:, None] * _FOCUS_BIAS, (side, side)).flatten(1).to(patches)
         probe = head.probe.expand(len(patches), -1, -1)
         pooled = head.attention(probe, patches, patches, key_padding_mask=bias)[0][:, 0]

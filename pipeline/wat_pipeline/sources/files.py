@@ -36,6 +36,8 @@ class Source:
 
 def open_source(path: str | os.PathLike[str]) -> Source:
     """Check a path quickly, and raise an InputError that names it if it cannot be watched."""
+    if not os.fspath(path):
+        raise InputError("The path is empty. Name a video, a picture or a folder of pictures.")
     with _reading(path):
         resolved = Path(os.path.realpath(path, strict=True))
         if resolved.is_dir():

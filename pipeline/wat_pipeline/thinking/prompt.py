@@ -15,7 +15,7 @@ def build_prompt(frames: Sequence[Frame], question: Question, *, labelled: bool)
     for frame in frames:
         parts += [f"Frame at {format_time(frame.time)}:", frame.jpeg] if labelled else [frame.jpeg]
     if not question.options:
-        return [*parts, f"Question: {as_plain_text(question.text)}\nAnswer briefly."]
+        return [*parts, as_plain_text(question.text)]
     choices = "".join(
         f"{letter}. {' '.join(as_plain_text(option).split())}\n"
         for letter, option in zip(LETTERS, question.options, strict=False)

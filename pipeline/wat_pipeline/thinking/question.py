@@ -15,7 +15,7 @@ LETTERS = ascii_uppercase
 
 Tense = Literal["now", "past", "unknown"]
 
-_PRESENT = re.compile(r"\b(is|are|does|do)\b|'s\b")
+_PRESENT = re.compile(r"\b(is|are|does|do|(who|what|where|there)['\u2019]s)\b")
 _PAST = re.compile(r"\b(was|were|did|had|been|came|went|ago|earlier|before|ever|yesterday|until|so far)\b")
 _PAST_VERB = re.compile(r"\b\w{3,}ed\b")  # After "is" it describes the present: "Is the gate closed?"
 _NOW = re.compile(r"\b(now|currently|at (the|this) moment|at present)\b")
@@ -47,7 +47,7 @@ class Question:
 
 
 def check_text(text: str, what: str, limit: int = MAX_TEXT_CHARACTERS) -> None:
-    if not text.strip():
+    if not any(c.isprintable() and not c.isspace() for c in text):
         raise InputError(f"The {what} is empty.")
     if len(text) > limit:
         raise InputError(f"The {what} has {len(text):,} characters, but the limit is {limit:,}.")

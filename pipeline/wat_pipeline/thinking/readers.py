@@ -1,6 +1,6 @@
 """A reader turns a prompt into an answer. This one runs the model in this process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from torch import Tensor
@@ -17,8 +17,8 @@ class Reader(Protocol):
     def reply(self, prompt: Prompt, max_tokens: int) -> Iterator[str]:
         """The answer's text, piece by piece."""
 
-    def choose(self, prompt: Prompt, count: int) -> int:
-        """Which of the prompt's `count` lettered options is the answer."""
+    def choose(self, prompt: Prompt, options: Sequence[str]) -> int:
+        """Which of the options, lettered in the prompt, is the answer."""
 
 
 class LocalReader:
@@ -28,8 +28,8 @@ class LocalReader:
     def reply(self, prompt: Prompt, max_tokens: int) -> Iterator[str]:
         return self._models.vlm.generate(self._with_features(prompt), max_tokens)
 
-    def choose(self, prompt: Prompt, count: int) -> int:
-        parts = self._with_features(prompt)
+    def choose(self, prompt: Prompt, options: Sequence[str]) -> int:
+        parts, count = self._with_features(prompt), len(options)
         logits = self._letter_logits(parts, count)
         if self._models.vlm.favours_letters and len(parts) > 1:
             logits = logits - self._letter_logits(parts[-1:], count)  # Leaves what the pictures added.

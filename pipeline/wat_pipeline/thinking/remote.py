@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -62,10 +62,13 @@ class RemoteReader:
         if not finished:
             raise ModelError(f"{self._server} did not finish its answer. Check api_url, and the server's log.")
 
-    def choose(self, prompt: Prompt, count: int) -> int:
+    def choose(self, prompt: Prompt, options: Sequence[str]) -> int:
         reply = "".join(self.reply(prompt, _CHOICE_TOKENS)).strip()
+        for index, option in enumerate(options):
+            if option.strip(" .").casefold() == reply.strip(".").casefold():
+                return index
         # "A" and "I" are also words, so a letter counts only when no word follows it.
-        if letter := re.search(rf"\b[{LETTERS[:count]}](?![\w'-]| +\w)", reply):
+        if letter := re.search(rf"\b[{LETTERS[: len(options)]}](?![\w'-]| +\w)", reply):
             return LETTERS.index(letter[0])
         raise ModelError(f"{self._server} chose none of the options. It said {reply!r}.")
 

@@ -35,7 +35,7 @@ class Thinker:
     @torch.inference_mode()
     def score(self, query: Tensor, entries: Entries) -> Tensor:
         """Each entry's cosine similarity to the query, once fused with short-term memory."""
-        descriptors = entries.descriptors.float()
+        descriptors = entries.descriptors.to(query)
         fused = self._fusion(len(query))(query, descriptors[-self._profile.short_term :])
         return descriptors @ normalize(fused, dim=0)
 
@@ -56,7 +56,7 @@ class Thinker:
         """The answer's text, and its option if there are options."""
         prompt = build_prompt(frames, question, labelled=self._profile.evidence != "published")
         if question.options:
-            choice = self._reader.choose(prompt, len(question.options))
+            choice = self._reader.choose(prompt, question.options)
             on_text(question.options[choice])
             return question.options[choice], choice
         text = ""
@@ -69,7 +69,7 @@ class Thinker:
     @property
     def usual_frames(self) -> int:
         """More frames confuse a small model and help a large one."""
-        return 8 if self._settings.api_url or self._models.vlm_name == LARGE_VLM else 3
+        return 8 if self._settings.api_url or self._models.vlm_name == LARGE_VLM else 4
 
     @cached_property
     def _reader(self) -> Reader:

@@ -16,6 +16,8 @@ from wat_pipeline.watching.keeper import Keeper
 
 MAX_STREAM_CHARACTERS = 200
 
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
 Result = TypeVar("Result")
 
 
@@ -32,7 +34,7 @@ class Streams:
 
     def folder(self, stream: str) -> Folder:
         """Any name maps to a safe folder of its own, whatever the file system makes of case or accents."""
-        if not 0 < len(stream.strip()) <= len(stream) <= MAX_STREAM_CHARACTERS or not stream.isprintable():
+        if not stream.strip() or len(stream) > MAX_STREAM_CHARACTERS or _UNPRINTABLE.search(stream):
             raise InputError(
                 f"A stream's name needs 1 to {MAX_STREAM_CHARACTERS} printable characters, not {stream[:40]!r}."
             )

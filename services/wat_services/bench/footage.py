@@ -49,11 +49,10 @@ def one_stream(clips: Sequence[Clip], length: int = 0) -> list[Shot]:
 
 
 def distractor_scenes(clips: Sequence[Clip]) -> Iterator[list[Shot]]:
-    """Real textures that no label describes: a wandering close-up of a frame, upside down and recoloured."""
+    """Real pictures that contradict no label: each scene is a shaky close-up of a frame, upside down."""
     chance = random.Random(0)
     for clip in cycle(clips):
-        red, green, blue = decode([chance.choice(clip.frames)[1]])[0].rotate(180).split()
-        picture = Image.merge("RGB", chance.choice([(green, blue, red), (blue, red, green)]))
+        picture = decode([chance.choice(clip.frames)[1]])[0].rotate(180)
         width, height = picture.size
         left, top = chance.uniform(0, 0.6), chance.uniform(0, 0.6)
         scene = []

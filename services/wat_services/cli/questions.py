@@ -107,7 +107,8 @@ def _watch(
     from wat_pipeline import Watcher
     from wat_services.cli.file_memory import remember
 
-    watcher = Watcher(config=config, **given | {"data_dir": settings.data_dir / "files"})
+    given["data_dir"] = settings.data_dir / "files"
+    watcher = Watcher(config=config, **given)
     with progress(f"Watching {source.path.name}") as advance:
         stream, watched = remember(watcher, source.path, at, advance)
     if watched.unreadable:

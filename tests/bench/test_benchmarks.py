@@ -1,0 +1,82 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+import media
+from wat_pipeline import InputError
+from wat_services.bench import footprint, recall
+from wat_services.bench.clips import load_clips
+from wat_services.bench.footage import one_stream
+from wat_services.bench.report import Share
+from wat_services.cli.main import app
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch, tiny_settings):
+    for name, value in tiny_settings.items():
+        monkeypatch.setenv(f"WAT_{name.upper()}", str(value))
+    clips = []
+    for number in range(3):
+        media.write_video(tmp_path / f"{number}.mp4", [media.mosaic(10 * number + s, tiles=20) for s in range(6)])
+        question = {"question": "What was it?", "options": ["this", "that"], "answer": 0}
+        questions = [{**question, "kind": "past"}, {**question, "kind": "now", "ask_at": 3}]
+        clips.append(
+            {"file": f"{number}.mp4", "events": [{"text": "tiles", "spans": [[1, 4]]}], "questions": questions}
+        )
+    (tmp_path / "labels.json").write_text(json.dumps({"clips": clips}), encoding="utf-8-sig")
+    return tmp_path
+
+
+def bench(*arguments):
+    result = CliRunner().invoke(app, ["bench", *map(str, arguments), "--json"], catch_exceptions=False)
+    return list(json.loads(result.stdout)["tables"].values())
+
+
+def test_watch_times_three_methods_on_three_workloads(folder):
+    busy, idle, _ = bench("watch", folder, "--repeats", 1)
+    assert [row["admitted"] for row in busy] == ["160 of 160", "24 of 24", "24 of 24"]
+    assert 60 <= int(idle[0]["admitted"].removesuffix(" of 600")) < 100
+    assert busy[0]["ratio"] == busy[0]["frames/s"]["median"] / busy[1]["frames/s"]["median"]
+
+
+def test_ask_puts_every_question_to_every_method(folder):
+    _, padded, speed = bench("ask", folder, "--capacity", 16)
+    assert len(padded) == 5
+    assert {(row["past"]["total"], row["past, held out"]["total"], row["now"]["total"]) for row in padded} == {
+        (3, 1, 3)
+    }
+    assert [row["times sooner"] for row in speed if row["method"].startswith("paper")] == [1, 1]
+
+
+def test_recall_compares_eviction_rules(folder, monkeypatch):
+    monkeypatch.setattr(recall, "DAY_S", 2400)
+    monkeypatch.setattr(recall, "_NIGHT_S", 800)
+    monkeypatch.setattr(footprint, "_BUDGET", 10_000_000)
+    monkeypatch.setattr(footprint, "_FILLINGS", 0.01)
+    search, gate, day, _, month, room = bench("recall", folder, "--capacity", 16, "--days", 2)
+    assert [row["all"]["total"] for row in search] == [3, 3, 3]
+    assert gate[0]["all"]["count"] == 3
+    assert {row["rule"]: row["all"]["count"] for row in day}["first in, first out"] == 0
+    assert month[0]["all"]["count"] == 3
+    assert room[1]["frames"] == 10 * room[0]["frames"]
+
+
+def test_padding_keeps_the_clips_whole_and_in_order(folder):
+    clips = load_clips(folder)
+    shots = one_stream(clips, 100)
+    assert len({shot.jpeg for shot in shots}) == 100
+    assert [shot.jpeg for shot in shots if shot.clip] == [jpeg for clip in clips for _, jpeg in clip.frames]
+
+
+def test_bad_labels_are_located(folder):
+    labels = json.loads((folder / "labels.json").read_bytes())
+    labels["clips"][1]["questions"][0]["answer"] = 2
+    (folder / "labels.json").write_text(json.dumps(labels))
+    with pytest.raises(InputError, match=r"clips\.1\.questions\.0.*index into options"):
+        load_clips(folder)
+
+
+def test_wilson_interval():
+    share = Share.of([True] * 81 + [False] * 182)
+    assert (share.low, share.high) == pytest.approx((0.2553, 0.3662), abs=1e-4)
