@@ -21,8 +21,7 @@ class SmolVlm(Vlm):
     answer_cue = " Answer:"
     favours_letters = True
 
-    @torch.inference_mode()
-    def encode(self, jpegs: Sequence[bytes]) -> list[Features]:
+    def _encode_batch(self, jpegs: Sequence[bytes]) -> list[Features]:
         # Each picture is one tile, as the model sees a video's frames.
         prepare = self.processor.image_processor
         batch = prepare(
@@ -44,8 +43,7 @@ class QwenVl(Vlm):
         self._square_frames = square_frames
         self._merge = model.config.vision_config.spatial_merge_size
 
-    @torch.inference_mode()
-    def encode(self, jpegs: Sequence[bytes]) -> list[Features]:
+    def _encode_batch(self, jpegs: Sequence[bytes]) -> list[Features]:
         pictures = pixels.decode(jpegs)
         if self._square_frames:
             pictures = [picture.resize((_QWEN_SIDE, _QWEN_SIDE)) for picture in pictures]

@@ -8,6 +8,7 @@ from transformers import AttentionInterface, PreTrainedModel
 from transformers.activations import GELUTanh
 
 _ATTENTION = "wat_matmul"
+_MOST_SCORES = 2**21
 
 
 def speed_up(tower: PreTrainedModel) -> None:
@@ -26,12 +27,11 @@ def speed_up(tower: PreTrainedModel) -> None:
 def _matmul_attention(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: None, scaling: float, **_: Any
 ) -> tuple[Tensor, None]:
-    # One picture at a time keeps its scores in the processor's cache.
-    mixed = [
-        (q @ k.contiguous().mT).softmax(-1) @ v.contiguous()
-        for q, k, v in zip(query * scaling, key, value, strict=True)
-    ]
-    return torch.stack([heads.transpose(0, 1) for heads in mixed]), None
+    # A few heads at a time: large blocks of scores would be fresh pages from the kernel on every call.
+    heads = max(1, _MOST_SCORES // query.shape[2] ** 2)
+    queries, keys, values = (part.flatten(0, 1).contiguous().split(heads) for part in (query * scaling, key, value))
+    mixed = [(q @ k.mT).softmax(-1) @ v for q, k, v in zip(queries, keys, values, strict=True)]
+    return torch.cat(mixed).view(query.shape).transpose(1, 2), None
 
 
 AttentionInterface.register(_ATTENTION, _matmul_attention)

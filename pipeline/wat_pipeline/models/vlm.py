@@ -39,7 +39,7 @@ class Vlm(ABC):
         self._tokenizer = processor.tokenizer
 
     @abstractmethod
-    def encode(self, jpegs: Sequence[bytes]) -> list[Features]: ...
+    def _encode_batch(self, jpegs: Sequence[bytes]) -> list[Features]: ...
 
     @abstractmethod
     def _placeholder(self, features: Features) -> str:
@@ -47,6 +47,11 @@ class Vlm(ABC):
 
     def _positions(self, ids: Tensor, pictures: Sequence[Features]) -> Tensor:
         return torch.arange(ids.shape[1], device=ids.device)[None]
+
+    @torch.inference_mode()
+    def encode(self, jpegs: Sequence[bytes]) -> list[Features]:
+        size = 1 if self.model.device.type == "cpu" else 16  # One picture already fills a CPU's caches.
+        return [features for at in range(0, len(jpegs), size) for features in self._encode_batch(jpegs[at : at + size])]
 
     @torch.inference_mode()
     def embed_text(self, text: str) -> Tensor:

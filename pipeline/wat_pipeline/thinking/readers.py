@@ -10,8 +10,6 @@ from wat_pipeline.models.vlm import Features, Parts
 from wat_pipeline.thinking.prompt import Prompt
 from wat_pipeline.thinking.question import LETTERS
 
-_BATCH = 8
-
 
 class Reader(Protocol):
     def reply(self, prompt: Prompt, max_tokens: int) -> Iterator[str]:
@@ -44,9 +42,7 @@ class LocalReader:
         jpegs = dict.fromkeys(part for part in prompt if isinstance(part, bytes))
         found: dict[bytes, Features] = {jpeg: hit for jpeg in jpegs if (hit := cache.get(jpeg))}
         missing = [jpeg for jpeg in jpegs if jpeg not in found]
-        for start in range(0, len(missing), _BATCH):
-            batch = missing[start : start + _BATCH]
-            for jpeg, features in zip(batch, self._models.vlm.encode(batch), strict=True):
-                found[jpeg] = features
-                cache.put(jpeg, features)
+        for jpeg, features in zip(missing, self._models.vlm.encode(missing), strict=True):
+            found[jpeg] = features
+            cache.put(jpeg, features)
         return [part if isinstance(part, str) else found[part] for part in prompt]
