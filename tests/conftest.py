@@ -53,6 +53,12 @@ def tiny_models(tiny_settings):
 
 
 @pytest.fixture
+def tiny_environment(monkeypatch, tiny_settings, tmp_path):
+    for name, value in {**tiny_settings, "data_dir": tmp_path / "data"}.items():
+        monkeypatch.setenv(f"WAT_{name.upper()}", str(value))
+
+
+@pytest.fixture
 def open_watcher(tmp_path, tiny_settings, tiny_models):
     """Opens watchers with tiny models, all on one data folder unless told otherwise."""
     return lambda **given: Watcher(models=tiny_models, **{**tiny_settings, "data_dir": tmp_path / "data", **given})

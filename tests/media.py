@@ -85,3 +85,11 @@ def mosaic(seed: int, size: tuple[int, int] = (160, 120), tiles: int = 4) -> Ima
 def busy(times: Iterable[int], **options: Any) -> list[tuple[bytes, float]]:
     """Frames for `Watcher.add_frames`, each one new."""
     return [(jpeg(mosaic(time, **options)), float(time)) for time in times]
+
+
+T0 = 1_700_000_000
+
+
+def live(seconds: Iterable[int], **options: Any) -> list[tuple[bytes, float]]:
+    """As `busy`, at wall-clock times that count from T0."""
+    return [(picture, T0 + second) for picture, second in busy(seconds, **options)]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from wat_pipeline.errors import InputError, ModelError, NotFoundError, StorageError, WatError
+from wat_pipeline.errors import ConflictError, InputError, LimitError, ModelError, NotFoundError, StorageError, WatError
 from wat_pipeline.results import Answer, Frame, Hit, Watched
 
 if TYPE_CHECKING:
@@ -10,9 +10,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Answer",
+    "ConflictError",
     "Frame",
     "Hit",
     "InputError",
+    "LimitError",
     "ModelError",
     "NotFoundError",
     "StorageError",

@@ -19,3 +19,11 @@ class ModelError(WatError):
 
 class StorageError(WatError):
     """Stored memory cannot be read or written."""
+
+
+class LimitError(WatError):
+    """A stated limit has been reached. Waiting, or freeing something, may help."""
+
+
+class ConflictError(WatError):
+    """The request is sound, but the present state forbids it."""

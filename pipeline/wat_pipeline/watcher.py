@@ -1,6 +1,5 @@
 """The Python API."""
 
-import heapq
 import os
 import time as clock
 import weakref
@@ -10,10 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from torch import Tensor
-
 from wat_pipeline.errors import InputError, NotFoundError
-from wat_pipeline.memory.entries import Entries, Rows
+from wat_pipeline.memory.entries import Entries
 from wat_pipeline.memory.eviction import eviction_rule
 from wat_pipeline.memory.stream_memory import Counters
 from wat_pipeline.memory.timeline import Period
@@ -22,11 +19,11 @@ from wat_pipeline.profiles import profile_for
 from wat_pipeline.results import Answer, Frame, Hit, Watched
 from wat_pipeline.settings import load_settings
 from wat_pipeline.sources.files import open_source
-from wat_pipeline.sources.pictures import Sample, Unreadable, open_still
+from wat_pipeline.sources.pictures import Sample, Unreadable, still_sample
 from wat_pipeline.thinking.question import MAX_HITS, Question, check_text
 from wat_pipeline.thinking.thinker import Thinker
-from wat_pipeline.times import check_time, check_window, format_time
-from wat_pipeline.watching.describers import SiglipDescriber, VlmDescriber
+from wat_pipeline.times import check_time, check_window
+from wat_pipeline.watching.describers import Describer, SiglipDescriber, VlmDescriber
 from wat_pipeline.watching.footage import OnProgress, Viewing
 from wat_pipeline.watching.keeper import Keeper
 from wat_pipeline.watching.streams import Streams
@@ -45,14 +42,15 @@ class Watcher:
         profile = profile_for(self.settings)
         eviction_rule(profile.eviction)  # A misspelt name fails now, not when memory fills.
         describer = SiglipDescriber(self.models) if profile.descriptor == "siglip" else VlmDescriber(self.models)
+        self.describer: Describer = describer
         self.thinker = Thinker(self.settings, self.models, describer)
         self.recipe = f"{profile} {describer.tag} {self.settings.disk_budget:d} {self.settings.ignore}"
         """Everything but the footage that decides what memory holds."""
 
         device = self.models.hardware.memory_device
         open_keeper = partial(Keeper, settings=self.settings, describer=describer, device=device)
-        self._streams = Streams(self.settings.data_dir / "streams", open_keeper)
-        weakref.finalize(self, self._streams.save)
+        self.keepers = Streams(self.settings.data_dir / "streams", open_keeper)
+        weakref.finalize(self, self.keepers.save)
 
     def watch(
         self,
@@ -71,22 +69,22 @@ class Watcher:
         viewing = Viewing(open_source(path), self.recipe, start, check_window(None, until)[1])
         record = None
         with suppress(NotFoundError):
-            record = self._streams.read(stream, viewing.done)
+            record = self.keepers.read(stream, viewing.done)
         if record is None:
-            with self._streams.writing(stream) as keeper:
+            with self.keepers.writing(stream) as keeper:
                 record = viewing.done(keeper) or viewing.watch(keeper, on_progress)
         return Watched(record.start, record.end, record.unreadable)
 
     def add_frame(self, stream: str, picture: bytes, time: float | None = None) -> None:
         """Add one encoded picture, taken at `time` (by default now). An unreadable one is counted and refused."""
-        sample = _sample(stream, picture, clock.time() if time is None else time)
+        sample = still_sample(stream, picture, clock.time() if time is None else time)
         self._add(stream, [sample])
         if isinstance(sample, Unreadable):
             raise InputError(sample.reason)
 
     def add_frames(self, stream: str, frames: Iterable[tuple[bytes, float]]) -> int:
         """Add (picture, time) pairs in batches. Returns how many were unreadable, and so skipped."""
-        return self._add(stream, (_sample(stream, picture, time) for picture, time in frames))
+        return self._add(stream, (still_sample(stream, picture, time) for picture, time in frames))
 
     def frames(self, stream: str, *, since: float | None = None, until: float | None = None) -> list[Frame]:
         """What memory holds, oldest first."""
@@ -94,9 +92,9 @@ class Watcher:
 
         def read(keeper: Keeper) -> list[Frame]:
             rows = keeper.memory.window(*window).rows
-            return _frames(stream, keeper, rows[rows["long_term"]])
+            return keeper.frames(rows[rows["long_term"]])
 
-        return self._streams.read(stream, read)
+        return self.keepers.read(stream, read)
 
     def search(
         self,
@@ -113,12 +111,9 @@ class Watcher:
             raise InputError(f"The limit must be from 1 to {MAX_HITS}, but is {limit}.")
         window = check_window(since, until)
         names = self.streams() if streams is None else [streams] if isinstance(streams, str) else streams
-        query = self.thinker.embed(phrase)
-        best: list[Hit] = []
-        for name in dict.fromkeys(names):
-            hits = self._streams.read(name, partial(self._search_one, name, query, limit, window))
-            best = heapq.nlargest(limit, best + hits, key=lambda hit: hit.score)
-        return best
+        return self.thinker.search(
+            phrase, limit, window, [partial(self.keepers.read, name) for name in dict.fromkeys(names)]
+        )
 
     def ask(
         self,
@@ -132,47 +127,36 @@ class Watcher:
     ) -> Answer:
         """Answer from the frames between `since` and `until`. `on_text` gets the text as it comes."""
         asked = Question(question, options or ())
-        window = check_window(since, until)
-
-        def gather(keeper: Keeper) -> tuple[list[Frame], float]:
-            if not (entries := keeper.memory.window(*window)):
-                first, last = keeper.memory.watched[0][0], keeper.memory.watched[-1][1]
-                raise NotFoundError(
-                    f"Memory has no frame in that window. It covers {format_time(first)} to {format_time(last)}."
-                )
-            chosen = entries.rows[self.thinker.select(asked, entries)]
-            return _frames(stream, keeper, chosen), float(entries.rows["until"].max())
-
-        frames, as_of = self._streams.read(stream, gather)
-        text, choice = self.thinker.answer(asked, frames, on_text)
-        return Answer(text, choice, sorted(dict.fromkeys(frames), key=lambda frame: frame.time), as_of)
+        evidence = self.keepers.read(stream, partial(self.thinker.gather, asked, check_window(since, until)))
+        text, choice = self.thinker.answer(asked, evidence.frames, on_text)
+        return Answer(text, choice, evidence.cited, evidence.as_of)
 
     def streams(self) -> list[str]:
-        return self._streams.names()
+        return self.keepers.names()
 
     def folder(self, stream: str) -> Path:
         """Where the stream is stored."""
-        return self._streams.folder(stream).path
+        return self.keepers.folder(stream).path
 
     def entries(self, stream: str) -> Entries:
         """A copy of the stream's table of entries, with their descriptors."""
-        return self._streams.read(stream, lambda keeper: keeper.memory.window())
+        return self.keepers.read(stream, lambda keeper: keeper.memory.window())
 
     def counters(self, stream: str) -> Counters:
-        return self._streams.read(stream, lambda keeper: keeper.state.counters.model_copy())
+        return self.keepers.read(stream, lambda keeper: keeper.state.counters.model_copy())
 
     def timeline(self, stream: str) -> list[Period]:
         """The stream's time, divided into what is kept, what was thinned out and gaps with no frames."""
-        return self._streams.read(stream, lambda keeper: keeper.memory.timeline())
+        return self.keepers.read(stream, lambda keeper: keeper.memory.timeline())
 
     def delete(self, stream: str) -> None:
         """Remove a stream's memory from disk, for good."""
-        self._streams.delete(stream)
+        self.keepers.delete(stream)
         self.models.feature_cache.clear()
 
     def close(self) -> None:
         """Store the last seconds of any quiet spans. New pictures are stored as they are added."""
-        self._streams.save()
+        self.keepers.save()
 
     def __enter__(self) -> Self:
         return self
@@ -181,33 +165,9 @@ class Watcher:
         self.close()
 
     def _add(self, stream: str, samples: Iterable[Sample | Unreadable]) -> int:
-        with self._streams.writing(stream) as keeper:
+        with self.keepers.writing(stream) as keeper:
             unreadable = keeper.state.counters.unreadable
             keeper.add(samples)
-            if keeper.archive.has_unsaved_entries:
+            if keeper.archive.unsaved_bytes:
                 keeper.save()
             return keeper.state.counters.unreadable - unreadable
-
-    def _search_one(
-        self, stream: str, query: Tensor, limit: int, window: tuple[float, float], keeper: Keeper
-    ) -> list[Hit]:
-        if not (entries := keeper.memory.window(*window)):
-            return []
-        scores = self.thinker.score(query, entries).cpu()
-        best = scores.argsort(descending=True, stable=True)[:limit]
-        frames = _frames(stream, keeper, entries.rows[best.tolist()])
-        return [Hit(**vars(frame), score=score) for frame, score in zip(frames, scores[best].tolist(), strict=True)]
-
-
-def _sample(stream: str, picture: bytes, time: float) -> Sample | Unreadable:
-    try:
-        check_time(time, "A frame's time")
-        return Sample(float(time), open_still(bytes(picture), f"The frame of {stream!r} at {format_time(time)}"))
-    except InputError as error:
-        return Unreadable(time, str(error))
-
-
-def _frames(stream: str, keeper: Keeper, rows: Rows) -> list[Frame]:
-    jpegs = keeper.archive.jpegs(rows["id"].tolist())
-    spans = rows[["time", "until"]].tolist()
-    return [Frame(stream, time, until, jpeg) for (time, until), jpeg in zip(spans, jpegs, strict=True)]

@@ -1,21 +1,18 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
 import media
+from programs import wat
 from wat_pipeline import InputError
 from wat_services.bench import footprint, recall
 from wat_services.bench.clips import load_clips
 from wat_services.bench.footage import one_stream
 from wat_services.bench.report import Share
-from wat_services.cli.main import app
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch, tiny_settings):
-    for name, value in tiny_settings.items():
-        monkeypatch.setenv(f"WAT_{name.upper()}", str(value))
+def folder(tmp_path, tiny_environment):
     clips = []
     for number in range(3):
         media.write_video(tmp_path / f"{number}.mp4", [media.mosaic(10 * number + s, tiles=20) for s in range(6)])
@@ -29,8 +26,7 @@ def folder(tmp_path, monkeypatch, tiny_settings):
 
 
 def bench(*arguments):
-    result = CliRunner().invoke(app, ["bench", *map(str, arguments), "--json"], catch_exceptions=False)
-    return list(json.loads(result.stdout)["tables"].values())
+    return list(wat("bench", *arguments, "--json")["tables"].values())
 
 
 def test_watch_times_three_methods_on_three_workloads(folder):
@@ -60,6 +56,14 @@ def test_recall_compares_eviction_rules(folder, monkeypatch):
     assert {row["rule"]: row["all"]["count"] for row in day}["first in, first out"] == 0
     assert month[0]["all"]["count"] == 3
     assert room[1]["frames"] == 10 * room[0]["frames"]
+
+
+def test_serve_loses_no_acknowledged_frame_to_a_crash(folder):
+    rates, _, idle, rain, (crashes,) = bench("serve", folder, "--cameras", 4, "--seconds", 10, "--kills", 4)
+    assert [row["camera"] for row in rates] == ["busy", "idle"]
+    assert idle[0]["value"]["count"] == rain[1]["value"]["count"] == 1
+    assert crashes["acknowledged frames"] > 10
+    assert crashes["of them missing"] == crashes["starts with a stream that did not open"] == 0
 
 
 def test_padding_keeps_the_clips_whole_and_in_order(folder):

@@ -1,48 +1,21 @@
-import json
 import os
 import resource
 import signal
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import pytest
-import typer
 from PIL import Image
-from typer.testing import CliRunner
 
 import media
-from wat_services.cli.main import app
-from wat_services.cli.options import parse_time
+from programs import WAT, refusal, wat
 
-WAT = Path(sys.executable).with_name("wat")
-
-
-@pytest.fixture(autouse=True)
-def _tiny_models(monkeypatch, tiny_settings, tmp_path):
-    for name, value in {**tiny_settings, "data_dir": tmp_path / "data"}.items():
-        monkeypatch.setenv(f"WAT_{name.upper()}", str(value))
+pytestmark = pytest.mark.usefixtures("tiny_environment")
 
 
 @pytest.fixture
 def busy_clip(tmp_path):
     return media.write_video(tmp_path / "busy.mp4", [media.mosaic(second // 2) for second in range(60)])
-
-
-def wat(*arguments, exit_code=0):
-    """In this process, which saves importing torch."""
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == exit_code, result.output
-    return json.loads(result.stdout) if "--json" in arguments else result.stdout
-
-
-def refusal(*arguments, **options):
-    """In a process of its own: the one line that it fails with."""
-    result = subprocess.run([WAT, *arguments], capture_output=True, text=True, **options)
-    assert (result.returncode, result.stdout) == (1, "")
-    (line,) = result.stderr.splitlines()
-    return line
 
 
 def test_ask_prints_the_answer_then_its_evidence(colours):
@@ -87,17 +60,6 @@ def test_doctor_lists_unreadable_stills(tmp_path):
     *others, target = wat("doctor", tmp_path, "--json", exit_code=1)["checks"]
     assert all(check["ok"] for check in others)
     assert "2.jpg" in target["detail"]
-
-
-@pytest.mark.parametrize(("text", "seconds"), [("123", 123), ("2:03", 123), ("1:02:03.5", 3723.5), ("90s", 90)])
-def test_times(text, seconds):
-    assert parse_time(text) == seconds
-
-
-@pytest.mark.parametrize("text", ["", "-1", "nan", "1:5", "1:75", "1:75:00", "1,5", "2 min"])
-def test_bad_times(text):
-    with pytest.raises(typer.BadParameter):
-        parse_time(text)
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["ask", "--help"], ["ask", "missing.mp4", "Who?"]])

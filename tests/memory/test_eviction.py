@@ -9,18 +9,15 @@ from torch.nn.functional import normalize
 
 import media
 from wat_pipeline import InputError
-from wat_pipeline.memory.entries import Entries
 from wat_pipeline.memory.eviction import eviction_rule, most_typical, nearest_duplicates
-from wat_pipeline.memory.stream_memory import Counters, Room, StreamMemory
+from wat_pipeline.memory.stream_memory import Room, StreamMemory
 from wat_pipeline.watching.focus import NO_FOCUS
 
 HOUR, DAY = 3600, 86_400
 
 
 def new_memory(rule, capacity, short_term=1, room_bytes=10**12):
-    return StreamMemory(
-        Room(rule, capacity, room_bytes, short_term), Entries.empty(torch.device("cpu")), Counters(), []
-    )
+    return StreamMemory(Room(rule, capacity, room_bytes, short_term))
 
 
 def vectors(count, seed=0, width=32):
@@ -34,7 +31,7 @@ def near(vector, count, seed=0):
 def kept_times(schedule, capacity):
     memory = new_memory(nearest_duplicates, capacity)
     for time, vector in sorted(schedule.items()):
-        memory.extend(time)
+        memory.extend(memory.counters.admitted - 1, time)
         memory.admit(time, 1, NO_FOCUS, vector)
     return memory.entries.rows["time"]
 

@@ -73,7 +73,7 @@ def test_the_paper_admits_every_frame_and_never_encodes_one_twice(open_watcher, 
     watcher = open_watcher(profile="paper")
     watcher.add_frames("door", [(STILL, time) for time in range(5)])
     watcher.models.feature_cache.clear()
-    monkeypatch.setattr(watcher.models.vlm, "encode", None)
+    monkeypatch.setattr(watcher.models.vlm, "_encode_batch", None)
     assert [frame.time for frame in watcher.ask("door", "Who came?").evidence] == [0, 1, 2, 3, 4]
 
 

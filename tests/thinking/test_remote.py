@@ -1,39 +1,23 @@
 import json
-import socket
-import subprocess
 import sys
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 
 import media
+from programs import free_port, listening
 from wat_pipeline import ModelError
 from wat_pipeline.models.hardware import SMALL_VLM
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @pytest.fixture
 def real_server():
     port = free_port()
     command = [Path(sys.executable).with_name("transformers"), "serve", SMALL_VLM]
-    with subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port), "--device", "cpu"]) as server:
-        try:
-            for _ in range(600):
-                assert server.poll() is None
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.5)
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            server.kill()
+    with listening([*command, "--host", "127.0.0.1", "--port", str(port), "--device", "cpu"], port):
+        yield f"http://127.0.0.1:{port}/v1"
 
 
 @pytest.fixture

@@ -32,9 +32,9 @@ class Entries:
         self._descriptors = descriptors.half()
         self._count = len(rows)
 
-    @classmethod
-    def empty(cls, device: torch.device) -> "Entries":
-        return cls(np.empty(0, ROW), torch.empty(0, 0, device=device))
+    @staticmethod
+    def nothing() -> tuple[Rows, Tensor]:
+        return np.empty(0, ROW), torch.empty(0, 0)
 
     def __len__(self) -> int:
         return self._count
@@ -46,6 +46,11 @@ class Entries:
     @property
     def descriptors(self) -> Tensor:
         return self._descriptors[: self._count]
+
+    @property
+    def overhead_bytes(self) -> int:
+        """What storing an entry adds to its JPEG."""
+        return ROW.itemsize + 2 * self._descriptors.shape[1]
 
     def insert(self, row: Rows, descriptor: Tensor) -> None:
         """Add one entry, after any others of the same time."""

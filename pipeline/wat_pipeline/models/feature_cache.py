@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from dataclasses import dataclass, field, replace
 from weakref import WeakValueDictionary
 
@@ -45,6 +45,7 @@ class FeatureCache:
         self.on_device = Tier(device, 0 if device.type == "cpu" else device_bytes)
         self.on_host = Tier(torch.device("cpu"), host_bytes)
         self._pinned: WeakValueDictionary[bytes, Features] = WeakValueDictionary()
+        self.lookups: Counter[str] = Counter()
         self._lock = threading.Lock()
 
     def get(self, jpeg: bytes) -> Features | None:
@@ -52,6 +53,7 @@ class FeatureCache:
         with self._lock:
             if features := self._take(key) or self._pinned.get(key):
                 self._put(key, features)
+            self.lookups["hit" if features else "miss"] += 1
             return features
 
     def put(self, jpeg: bytes, features: Features) -> None:
@@ -64,6 +66,10 @@ class FeatureCache:
         """Keep the features in host memory, outside the budgets, while the returned object lives."""
         with self._lock:
             return self._pinned.setdefault(_key(jpeg), replace(features, tokens=features.tokens.cpu()))
+
+    def discard(self, jpeg: bytes) -> None:
+        with self._lock:
+            self._take(_key(jpeg))
 
     def clear(self) -> None:
         """Drop all that is not pinned."""

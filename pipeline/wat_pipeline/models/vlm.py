@@ -1,7 +1,7 @@
 """A vision-language model split in two: pictures to features, and features plus words to words."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -69,7 +69,7 @@ class Vlm(ABC):
         return int(self._ids(text)[0, -1])
 
     @torch.inference_mode()
-    def generate(self, parts: Parts, max_tokens: int) -> Iterator[str]:
+    def generate(self, parts: Parts, max_tokens: int) -> Generator[str]:
         """Greedy text, piece by piece. Work stops as soon as the caller stops reading."""
         output, positions = self._prefill(parts)
         position = positions[..., -1:]

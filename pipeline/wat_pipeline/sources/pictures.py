@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, ImageCms
 
 from wat_pipeline.errors import InputError
 from wat_pipeline.sources.jpegs import Size, encode, reuse, stored_size
+from wat_pipeline.times import check_time, format_time
 
 MAX_PIXELS = 80_000_000
 MAX_STILL_BYTES = 256 * 2**20
@@ -64,6 +65,15 @@ def open_still(data: bytes, name: str) -> Picture:
     """Open an encoded picture, or raise an InputError that calls it `name`."""
     check_bytes(len(data), name)
     return _Still(data, name)
+
+
+def still_sample(stream: str, data: bytes, time: float) -> Sample | Unreadable:
+    """A picture that was sent to a stream."""
+    try:
+        check_time(time, "A frame's time")
+        return Sample(float(time), open_still(bytes(data), f"The frame of {stream!r} at {format_time(time)}"))
+    except InputError as error:
+        return Unreadable(time, str(error))
 
 
 def still_formats(head: bytes) -> list[str]:

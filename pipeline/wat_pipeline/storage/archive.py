@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wat_pipeline.memory.entries import ROW, Entries, Rows
+from wat_pipeline.memory.entries import Entries, Rows
 from wat_pipeline.storage.compaction import Budget, Usage, choose_rewrites
 from wat_pipeline.storage.folder import DRAFT, Folder, MissingObjectError
 from wat_pipeline.storage.format import (
@@ -27,11 +27,13 @@ from wat_pipeline.storage.format import (
 _CHECKPOINT, _SEGMENT = ".checkpoint", ".segment"
 _CHECKPOINT_NAME = re.compile(r"\d{12}\.checkpoint")
 # Where each stored JPEG is, dropped entries included, and the span that its segment records.
-_PLACE = np.dtype([("id", "<i8"), ("segment", "<i4"), ("offset", "<i8"), ("size", "<i4"), ("until", "<f8")])
+_PLACE = np.dtype(
+    [("id", "<i8"), ("segment", "<i4"), ("offset", "<i8"), ("size", "<i4"), ("time", "<f8"), ("until", "<f8")]
+)
 
 
 def latest_checkpoint(folder: Folder) -> str | None:
-    return max(filter(_CHECKPOINT_NAME.fullmatch, folder.names()), default=None)
+    return folder.latest(_CHECKPOINT_NAME)
 
 
 def stored_state(folder: Folder) -> StreamState | None:
@@ -68,13 +70,13 @@ def _publish(folder: Folder, number: str, checkpoint: Checkpoint, gate: Arrays) 
 class Archive:
     """A view of the folder as of one checkpoint. After any error, make a new one."""
 
-    def __init__(self, folder: Folder, budget: Budget, descriptor: str) -> None:
+    def __init__(self, folder: Folder, descriptor: str) -> None:
         self._folder = folder
-        self._budget = budget
         self._descriptor = descriptor
         self._checkpoint: str | None = None
         self._segments: list[Segment] = []
         self._places = np.empty(0, _PLACE)
+        self._purging: set[str] = set()
         self._unsaved: dict[int, bytes] = {}
 
     @property
@@ -83,12 +85,8 @@ class Archive:
         return latest_checkpoint(self._folder) == self._checkpoint
 
     @property
-    def has_full_segment(self) -> bool:
-        return sum(map(len, self._unsaved.values())) >= self._budget.segment_bytes
-
-    @property
-    def has_unsaved_entries(self) -> bool:
-        return bool(self._unsaved)
+    def unsaved_bytes(self) -> int:
+        return sum(map(len, self._unsaved.values()))
 
     @property
     def is_outdated(self) -> bool:
@@ -109,7 +107,7 @@ class Archive:
             current = segment.descriptor == self._descriptor
             parts.append((rows[live], torch.from_numpy(vectors[live]) if current else redescribe(rows[live])))
         if not parts:
-            return checkpoint.state, gate, np.empty(0, ROW), torch.empty(0, 0)
+            return checkpoint.state, gate, *Entries.nothing()
         rows = np.concatenate([rows for rows, _ in parts])
         rows["long_term"] = ~np.isin(rows["id"], checkpoint.short_term_only)
         for entry_id, until in checkpoint.extended.items():
@@ -126,11 +124,19 @@ class Archive:
         places = {int(place["id"]): place for place in self._places[np.isin(self._places["id"], ids)]}
         return [self._unsaved.get(entry_id) or self._read(places[entry_id]) for entry_id in ids]
 
-    def save(self, entries: Entries, state: StreamState, gate: Arrays) -> None:
+    def purge(self, entries: Entries, since: float, until: float) -> bool:
+        """Have the next save leave no trace of the dropped pictures taken in this window. True if there are any."""
+        places = self._places[~np.isin(self._places["id"], entries.rows["id"])]
+        owners = places["segment"][(places["time"] >= since) & (places["time"] <= until)]
+        self._purging |= {self._segments[owner].name for owner in np.unique(owners)}
+        return bool(len(owners))
+
+    def save(self, entries: Entries, state: StreamState, gate: Arrays, budget: Budget) -> None:
         """Make this memory the stored one, then compact, a segment at a time to stay within the budget."""
         self._commit(entries, state, gate, rewrites=[])
-        while rewrites := choose_rewrites(self._usage(entries), self._budget.segment_bytes):
+        while rewrites := choose_rewrites(self._usage(entries), budget.segment_bytes):
             self._commit(entries, state, gate, rewrites)
+        self._purging.clear()
 
     def _commit(self, entries: Entries, state: StreamState, gate: Arrays, rewrites: list[int]) -> None:
         """Write the unsaved and the rewritten entries as one segment, then publish it."""
@@ -159,7 +165,7 @@ class Archive:
 
     def _add_segment(self, segment: Segment, rows: Rows) -> None:
         places = np.empty(len(rows), _PLACE)
-        for column in ("id", "size", "until"):
+        for column in ("id", "size", "time", "until"):
             places[column] = rows[column]
         places["segment"] = len(self._segments)
         places["offset"] = segment.index_size + np.cumsum(rows["size"]) - rows["size"]
@@ -181,7 +187,9 @@ class Archive:
         is_live = np.isin(self._places["id"], entries.rows["id"])
         live, wasted = (np.bincount(owner, sizes * part, count) for part in (is_live, ~is_live))
         return [
-            Usage(int(live[at]), int(wasted[at]), segment.descriptor != self._descriptor)
+            Usage(
+                int(live[at]), int(wasted[at]), segment.descriptor != self._descriptor or segment.name in self._purging
+            )
             for at, segment in enumerate(self._segments)
         ]
 

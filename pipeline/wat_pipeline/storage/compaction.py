@@ -27,16 +27,16 @@ class Budget:
 class Usage:
     live: int
     wasted: int
-    outdated: bool
-    """Whether another model made its descriptors."""
+    condemned: bool
+    """Whether it holds forgotten pictures, or another model's descriptors."""
 
 
 def choose_rewrites(segments: Sequence[Usage], segment_bytes: int) -> list[int]:
     """The segments to merge into one next, by position. Empty when there is nothing to gain."""
     used = {at: segment for at, segment in enumerate(segments) if segment.live}
     small = [at for at, segment in used.items() if segment.live < segment_bytes / 2]
-    if outdated := [at for at, segment in used.items() if segment.outdated]:
-        queue = outdated
+    if condemned := [at for at, segment in used.items() if segment.condemned]:
+        queue = condemned
     elif sum(s.wasted for s in used.values()) > _WASTE * sum(s.live for s in used.values()):
         wasteful = [at for at, segment in used.items() if segment.wasted > _WASTE * segment.live]
         queue = sorted(wasteful, key=lambda at: used[at].live / used[at].wasted)

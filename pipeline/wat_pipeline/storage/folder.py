@@ -1,14 +1,15 @@
 """A local folder used as an object store: whole objects, created once, read by range."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from wat_pipeline.errors import StorageError
+from wat_pipeline.errors import ConflictError, StorageError
 
 _LOCK = ".lock"
 DRAFT = ".draft"
@@ -28,6 +29,10 @@ class Folder:
                 return sorted(entry.name for entry in os.scandir(self.path) if entry.name != _LOCK)
             except FileNotFoundError:
                 return []
+
+    def latest(self, pattern: re.Pattern[str]) -> str | None:
+        """The last name of this form."""
+        return max(filter(pattern.fullmatch, self.names()), default=None)
 
     def read(self, name: str, start: int = 0, size: int = -1) -> bytes:
         with self._errors("read"), (self.path / name).open("rb") as file:
@@ -61,12 +66,15 @@ class Folder:
             (self.path / name).unlink(missing_ok=True)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Wait to be the only writer, in any process."""
+    def locked(self, *, wait: bool = True) -> Iterator[None]:
+        """Be the only writer, in any process."""
         lock = FileLock(self.path / _LOCK)
         with self._errors("written"):
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)  # Footage is private.
-            lock.acquire()
+            try:
+                lock.acquire(blocking=wait)
+            except Timeout:
+                raise ConflictError(f"Another process is using {self.path}.") from None
         try:
             yield
         finally:

@@ -1,9 +1,9 @@
-"""The bytes of segments and checkpoints. docs/storage.md specifies them."""
+"""The bytes of segments, checkpoints and documents. docs/storage.md specifies them."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 
 from wat_pipeline.errors import StorageError
 from wat_pipeline.memory.entries import ROW, Rows
+from wat_pipeline.memory.holds import Holds
 from wat_pipeline.memory.stream_memory import Counters
 from wat_pipeline.memory.timeline import Interval
 from wat_pipeline.watching.lookout import Pace
@@ -20,6 +21,7 @@ from wat_pipeline.watching.lookout import Pace
 FORMAT_VERSION = 1
 
 Arrays = dict[str, NDArray[Any]]
+Content = TypeVar("Content", bound=BaseModel)
 _COLUMNS = ("id", "time", "until", "size", "focus")
 _DOCUMENT = "document"
 
@@ -48,6 +50,9 @@ class StreamState(BaseModel):
     watched: list[Interval] = []
     pace: Pace = Field(default_factory=Pace)
     files: list[WatchedFile] = []
+    holds: Holds = Field(default_factory=Holds)
+    disk_budget: int | None = None
+    """Its own, which every program that opens the stream then obeys."""
 
 
 class Segment(BaseModel):
@@ -91,18 +96,30 @@ def encode_checkpoint(checkpoint: Checkpoint, gate: Arrays) -> bytes:
 def decode_checkpoint(data: bytes, where: object) -> tuple[Checkpoint, Arrays]:
     with _parsing(where):
         gate = safetensors.numpy.load(data)
-        document = json.loads(gate.pop(_DOCUMENT).tobytes())
-        if document["format"] > FORMAT_VERSION:
-            raise StorageError(
-                f"{where} has storage format {document['format']}, but this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade WAT."
-            )
-        return Checkpoint.model_validate(document), gate
+        return Checkpoint.model_validate(_readable(gate.pop(_DOCUMENT).tobytes(), where)), gate
+
+
+def encode_document(content: BaseModel) -> bytes:
+    return json.dumps({"format": FORMAT_VERSION, "content": content.model_dump(mode="json")}).encode()
+
+
+def decode_document(data: bytes, kind: type[Content], where: object) -> Content:
+    with _parsing(where):
+        return kind.model_validate(_readable(data, where)["content"])
+
+
+def _readable(data: bytes, where: object) -> Any:
+    document = json.loads(data)
+    if document["format"] > FORMAT_VERSION:
+        raise StorageError(
+            f"{where} has storage format {document['format']}, but this release reads {FORMAT_VERSION}. Upgrade WAT."
+        )
+    return document
 
 
 @contextmanager
 def _parsing(where: object) -> Iterator[None]:
     try:
         yield
-    except (SafetensorError, KeyError, ValueError) as error:
-        raise StorageError(f"{where} is damaged. Restore it from a backup, or remove its folder.") from error
+    except (SafetensorError, KeyError, ValueError):
+        raise StorageError(f"{where} is damaged. Restore it from a backup, or remove its folder.") from None

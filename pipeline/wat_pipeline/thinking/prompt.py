@@ -1,6 +1,7 @@
 """Lays out the frames and the question for the model."""
 
 from collections.abc import Sequence
+from datetime import tzinfo
 
 from wat_pipeline.results import Frame
 from wat_pipeline.thinking.question import LETTERS, Question, as_plain_text
@@ -10,10 +11,13 @@ Prompt = Sequence[str | bytes]
 """Text and JPEGs. The last part is the question."""
 
 
-def build_prompt(frames: Sequence[Frame], question: Question, *, labelled: bool) -> Prompt:
+def build_prompt(frames: Sequence[Frame], question: Question, zone: tzinfo, *, labelled: bool) -> Prompt:
     parts: list[str | bytes] = []
-    for frame in frames:
-        parts += [f"Frame at {format_time(frame.time)}:", frame.jpeg] if labelled else [frame.jpeg]
+    times = [format_time(frame.time, zone) for frame in frames]
+    if len({time[:10] for time in times}) == 1:  # A date that they all share would only cost tokens.
+        times = [time.split()[1] if " " in time else time for time in times]
+    for frame, time in zip(frames, times, strict=True):
+        parts += [f"Frame at {time}:", frame.jpeg] if labelled else [frame.jpeg]
     if not question.options:
         return [*parts, as_plain_text(question.text)]
     choices = "".join(

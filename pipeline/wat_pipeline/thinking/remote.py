@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -43,7 +43,7 @@ class RemoteReader:
         with self._errors():
             return [model.id for model in self._client.models.list()]
 
-    def reply(self, prompt: Prompt, max_tokens: int) -> Iterator[str]:
+    def reply(self, prompt: Prompt, max_tokens: int) -> Generator[str]:
         finished = False
         with (
             self._errors(),

@@ -70,7 +70,7 @@ class Viewing:
             keeper.state.pace.interrupt()
         else:
             record.end = record.start + self._until
-            keeper.memory.extend(record.end)
+            keeper.memory.extend(keeper.state.pace.entry_id, record.end)
         keeper.save()
         return record
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
+from wat_pipeline.errors import InputError
 from wat_pipeline.sources.pictures import Sample
 from wat_pipeline.watching.focus import NO_FOCUS, Focus, pack_focus
 from wat_pipeline.watching.gate import THUMBNAIL_SIZE, ChangeGate
@@ -14,18 +15,24 @@ _MISSED_FRAMES = 3
 
 
 class Pace(BaseModel):
-    """How often a stream's frames come, which tells a slow camera from one that was off."""
+    """Where a run of frames has got to. How often they come tells a slow camera from one that was off."""
 
     last_time: float | None = None
     interval_s: float = 20.0
+    entry_id: int | None = None
+    """The entry whose picture still stands."""
+
+    @property
+    def patience_s(self) -> float:
+        """Any longer pause is a gap."""
+        return min(max(_MISSED_FRAMES * self.interval_s, _SHORTEST_GAP_S), _LONGEST_PAUSE_S)
 
     def follows(self, time: float, *, gapless: bool) -> bool:
         """Take note of the next frame's time. False after a gap, or when time runs backwards."""
         last_time, self.last_time = self.last_time, time
         if last_time is None or time < last_time:
             return False
-        patience_s = min(max(_MISSED_FRAMES * self.interval_s, _SHORTEST_GAP_S), _LONGEST_PAUSE_S)
-        self.interval_s = time - last_time
+        patience_s, self.interval_s = self.patience_s, time - last_time
         return gapless or self.interval_s <= patience_s
 
     def interrupt(self) -> None:
@@ -43,9 +50,22 @@ class Sighting:
     focus: Focus = field(default_factory=NO_FOCUS.copy)
 
 
-def look(sample: Sample, gate: ChangeGate | None, *, follows: bool) -> Sighting:
-    if gate is None:
-        return Sighting(sample.time, follows, sample.picture.jpeg())
-    if not gate.admits(sample.picture.thumbnail(THUMBNAIL_SIZE), force=not follows):
-        return Sighting(sample.time, follows)
-    return Sighting(sample.time, follows, sample.picture.jpeg(), pack_focus(gate.changed))
+@dataclass
+class Lookout:
+    """Follows one feed of frames. A stream has two when recordings are added beside its camera."""
+
+    gate: ChangeGate | None
+    pace: Pace = field(default_factory=Pace)
+
+    def look(self, sample: Sample, *, gapless: bool) -> Sighting | None:
+        """None if the picture turns out to be unreadable."""
+        follows = self.pace.follows(sample.time, gapless=gapless)
+        try:
+            if self.gate is None:
+                return Sighting(sample.time, follows, sample.picture.jpeg())
+            if not self.gate.admits(sample.picture.thumbnail(THUMBNAIL_SIZE), force=not follows):
+                return Sighting(sample.time, follows)
+            return Sighting(sample.time, follows, sample.picture.jpeg(), pack_focus(self.gate.changed))
+        except InputError:
+            self.pace.interrupt()  # The gate may now hold a picture that memory does not.
+            return None

@@ -3,20 +3,16 @@
 import hashlib
 import re
 import threading
-import unicodedata
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from wat_pipeline.errors import InputError, NotFoundError
+from wat_pipeline.errors import NotFoundError, StorageError
+from wat_pipeline.names import stream_name
 from wat_pipeline.storage.archive import erase, latest_checkpoint, stored_state
 from wat_pipeline.storage.folder import Folder, MissingObjectError
 from wat_pipeline.watching.keeper import Keeper
-
-MAX_STREAM_CHARACTERS = 200
-
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 Result = TypeVar("Result")
 
@@ -29,29 +25,33 @@ class Streams:
         self._locks: dict[Path, threading.RLock] = {}
 
     def names(self) -> list[str]:
-        states = (stored_state(Folder(path)) for path in self._root.glob("*/"))
-        return sorted(state.stream for state in states if state and state.watched)
+        """Those of which something has been watched. A damaged one hides no other."""
+        names = []
+        for path in self._root.glob("*/"):
+            with suppress(StorageError):
+                if (state := stored_state(Folder(path))) and state.watched:
+                    names.append(state.stream)
+        return sorted(names)
 
     def folder(self, stream: str) -> Folder:
         """Any name maps to a safe folder of its own, whatever the file system makes of case or accents."""
-        if not stream.strip() or len(stream) > MAX_STREAM_CHARACTERS or _UNPRINTABLE.search(stream):
-            raise InputError(
-                f"A stream's name needs 1 to {MAX_STREAM_CHARACTERS} printable characters, not {stream[:40]!r}."
-            )
-        name = unicodedata.normalize("NFC", stream)
+        name = stream_name(stream)
         label = re.sub(r"[^a-z0-9]+", "_", name.lower())[:32]
         return Folder(self._root / f"{label}-{hashlib.sha256(name.encode()).hexdigest()[:32]}")
 
-    def read(self, stream: str, reader: Callable[[Keeper], Result]) -> Result:
-        """Run `reader` on the stream's latest state, again if a writer removes an object from under it."""
+    def read(self, stream: str, reader: Callable[[Keeper], Result], *, or_new: bool = False) -> Result:
+        """Run `reader` on the stream's latest state, again if a writer removes an object from under it.
+
+        A stream of which nothing has been watched is an error, unless `or_new`.
+        """
         folder = self.folder(stream)
         with self._lock(folder):
             while True:
                 checkpoint = latest_checkpoint(folder)
                 try:
-                    keeper = self._current(stream, folder) if checkpoint else None
-                    if keeper is None or not keeper.memory.entries:
-                        raise NotFoundError(f"There is no stream called {stream!r}: watch something first.")
+                    keeper = self._current(stream, folder) if checkpoint or or_new else None
+                    if keeper is None or not (keeper.state.watched or or_new):
+                        raise NotFoundError(f"Memory has no stream called {stream!r}: nothing of it has been watched.")
                     if keeper.archive.is_outdated:
                         with self.writing(stream) as keeper:
                             keeper.save()
@@ -71,6 +71,10 @@ class Streams:
             except BaseException:
                 self._keepers.pop(folder.path, None)
                 raise
+
+    def discard(self, stream: str) -> None:
+        """Take the stream back to its last checkpoint."""
+        self._keepers.pop(self.folder(stream).path, None)
 
     def delete(self, stream: str) -> None:
         folder = self.folder(stream)

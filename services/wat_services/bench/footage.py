@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, cycle, islice
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -36,6 +37,14 @@ def shots_of(clip: Clip) -> list[Shot]:
 def timed(shots: Sequence[Shot], start: int = 0) -> list[tuple[bytes, float]]:
     """As `Watcher.add_frames` takes them. A shot's time is its position."""
     return [(shot.jpeg, float(time)) for time, shot in enumerate(shots, start)]
+
+
+def write_stills(folder: Path, shots: Sequence[Shot], offset: int = 0) -> Path:
+    """A folder that a server can play as a camera, starting `offset` shots in."""
+    folder.mkdir()
+    for second in range(len(shots)):
+        (folder / f"{second}.jpg").write_bytes(shots[(second + offset) % len(shots)].jpeg)
+    return folder
 
 
 def one_stream(clips: Sequence[Clip], length: int = 0) -> list[Shot]:

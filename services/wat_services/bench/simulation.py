@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from wat_pipeline.memory.entries import Entries
-from wat_pipeline.memory.stream_memory import Counters, Room, StreamMemory
+from wat_pipeline.memory.stream_memory import Room, StreamMemory
 from wat_pipeline.watching.focus import NO_FOCUS
 from wat_services.bench.footage import SCENE_FRAMES, Shot
 
@@ -27,9 +26,9 @@ Schedule = dict[float, Described]
 
 
 def replay(schedule: Schedule, room: Room) -> Entries:
-    memory = StreamMemory(room, Entries.empty(torch.device("cpu")), Counters(), [])
+    memory = StreamMemory(room)
     for time in sorted(schedule):
-        memory.extend(time)
+        memory.extend(memory.counters.admitted - 1, time)
         memory.admit(time, len(schedule[time].shot.jpeg), NO_FOCUS, schedule[time].descriptor)
     return memory.entries.select(memory.entries.rows["long_term"])
 

@@ -53,6 +53,21 @@ def recall(
     _show(recall.run(load_clips(folder), capacity, days), json)
 
 
+@app.command()
+def serve(
+    folder: Clips,
+    cameras: Annotated[int, typer.Option(min=2, max=499, metavar="N")] = 50,
+    seconds: Annotated[int, typer.Option(min=10, metavar="N", help="How long each load lasts.")] = 100,
+    kills: Annotated[int, typer.Option(min=1, metavar="N")] = 50,
+    json: flag.Json = False,
+) -> None:
+    """What gRPC costs, lag with many cameras, and what a crash loses."""
+    from wat_services.bench import serving
+    from wat_services.bench.clips import load_clips
+
+    _show(serving.run(load_clips(folder), cameras, seconds, kills), json)
+
+
 def _show(report: "Report", json: bool) -> None:
     if json:
         print_json(report.as_json())

@@ -5,9 +5,12 @@ import signal
 import sys
 
 import typer
+from setproctitle import setproctitle
 
 from wat_pipeline.errors import WatError
-from wat_services.cli import bench, doctor, questions
+from wat_pipeline.sources.addresses import is_url, shown
+from wat_services.cli import bench, doctor, evidence, questions, serve, streams, tokens
+from wat_services.cli.options import TIME_HELP
 from wat_services.cli.output import printable
 
 app = typer.Typer(
@@ -17,13 +20,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(questions.ask)
-app.command()(questions.search)
+app.command(epilog=TIME_HELP)(questions.ask)
+app.command(epilog=TIME_HELP)(questions.search)
+app.command()(serve.serve)
+app.command(epilog=TIME_HELP)(evidence.export)
 app.command()(doctor.doctor)
+streams.app.add_typer(evidence.app)
+app.add_typer(streams.app, name="streams")
+app.add_typer(tokens.app, name="token")
 app.add_typer(bench.app, name="bench")
 
 
 def main() -> None:
+    if any(map(is_url, sys.argv)):  # Any user of the machine can list its processes.
+        setproctitle(" ".join(["wat", *map(shown, sys.argv[1:])]))
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     signal.signal(signal.SIGINT, _interrupt)
     try:
         app(prog_name="wat")

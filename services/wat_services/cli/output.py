@@ -2,16 +2,12 @@
 
 import json
 import math
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
-
-from wat_pipeline.results import Frame
 
 
 def printable(text: str, *, lines: bool = False) -> str:
@@ -27,13 +23,14 @@ def note(message: str) -> None:
     print(f"wat: {printable(message)}", file=sys.stderr)
 
 
-def save_frames(frames: Sequence[Frame], folder: Path, label: str) -> list[Path]:
-    paths = []
-    for frame in frames:
-        stem = re.sub(r"\W+", "_", label)[:60]
-        paths.append(folder / f"{stem}-{frame.time:08.2f}s.jpg")
-        paths[-1].write_bytes(frame.jpeg)
-    return paths
+def print_result(as_json: bool, sentence: str, /, **fields: Any) -> None:
+    print(json.dumps(fields, indent=2) if as_json else printable(sentence))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(printable("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))).rstrip())
 
 
 @contextmanager

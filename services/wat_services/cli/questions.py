@@ -1,25 +1,22 @@
 """`wat ask` and `wat search`."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from wat_pipeline.results import Frame
+from wat_pipeline.errors import InputError
 from wat_pipeline.thinking.question import MAX_HITS, Question, check_text
-from wat_pipeline.times import check_window, format_time
+from wat_pipeline.times import format_time
 from wat_services.cli import options as flag
-from wat_services.cli.output import note, print_json, printable, progress, save_frames
-
-if TYPE_CHECKING:
-    from wat_pipeline import Watcher
-
-Target = Annotated[str, typer.Argument(metavar="TARGET", help="A video, a picture or a folder of pictures.")]
+from wat_services.cli.output import note, print_json, printable
+from wat_services.cli.targets import Citation, Request, Streams, open_target
 
 
 def ask(
-    target: Target,
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A video, a picture, a folder or a stream.")],
     question: Annotated[str, typer.Argument(metavar="QUESTION")],
     option: Annotated[list[str] | None, typer.Option(help="A possible answer. Give two or more.")] = None,
     at: flag.At = None,
@@ -32,30 +29,34 @@ def ask(
     model: flag.Model = None,
     api_url: flag.ApiUrl = None,
     device: flag.Device = None,
+    server: flag.Server = None,
     data_dir: flag.DataDir = None,
     config: flag.Config = None,
 ) -> None:
     """Answer a question, and cite the frames that the answer rests on."""
-    Question(question, option or ())
-    until = _window_end(since, until, at)
+    asked = Question(question, option or ())
     settings = {"profile": profile, "capacity": capacity, "model": model, "api_url": api_url, "device": device}
-    watcher, stream = _watch(target, at, save, config, data_dir=data_dir, **settings)
+    request = Request(at, since, until, _prepare(save), config, settings | {"server": server, "data_dir": data_dir})
 
     def show(piece: str) -> None:
         if not json:
             print(printable(piece, lines=True), end="", flush=True)
 
-    answer = watcher.ask(stream, question, option, since=since, until=until, on_text=show)
-    evidence = _cite(answer.evidence, target, save)
+    reply = open_target(target, request).ask(asked, show)
+    evidence = _record(reply.evidence, save)
     if json:
-        print_json({"text": answer.text, "choice": answer.choice, "evidence": evidence, "as_of": answer.as_of})
-    else:
-        print("\nEvidence:", ", ".join(format_time(frame.time) for frame in answer.evidence))
+        print_json({"text": reply.text, "choice": reply.choice, "evidence": evidence, "as_of": reply.as_of})
+        return
+    print("\nEvidence:", ", ".join(format_time(frame.time, frame.zone) for frame in reply.evidence))
+    for frame in reply.evidence:
+        if link := frame.extras.get("recorder_url"):
+            print(printable(str(link)))
 
 
 def search(
-    target: Target,
-    phrase: Annotated[str, typer.Argument(metavar="PHRASE")],
+    words: Annotated[list[str], typer.Argument(metavar="[TARGET] PHRASE", help="TARGET is a file, folder or stream.")],
+    every: Annotated[bool, typer.Option("--all", help="Search every stream, in place of a TARGET.")] = False,
+    label: flag.Labels = None,
     limit: Annotated[int, typer.Option(min=1, max=MAX_HITS, metavar="N", help="How many frames to list.")] = 5,
     at: flag.At = None,
     since: flag.Since = None,
@@ -66,59 +67,44 @@ def search(
     capacity: flag.Capacity = None,
     model: flag.Model = None,
     device: flag.Device = None,
+    server: flag.Server = None,
     data_dir: flag.DataDir = None,
     config: flag.Config = None,
 ) -> None:
     """List the frames that match a phrase, best first."""
+    *targets, phrase = words
+    if len(targets) != (0 if every or label else 1):
+        raise InputError("Give one TARGET, or --all or --label, and then the phrase in quotes.")
     check_text(phrase, "phrase")
-    until = _window_end(since, until, at)
     settings = {"profile": profile, "capacity": capacity, "model": model, "device": device}
-    watcher, stream = _watch(target, at, save, config, data_dir=data_dir, **settings)
+    request = Request(at, since, until, _prepare(save), config, settings | {"server": server, "data_dir": data_dir})
 
-    hits = watcher.search(phrase, [stream], limit, since=since, until=until)
-    cited = _cite(hits, target, save)
+    target = open_target(targets[0], request) if targets else Streams([], flag.pairs(label), request)
+    hits = target.search(phrase, limit)
+    records = _record(hits, save)
     if json:
-        print_json({"hits": [{**frame, "score": hit.score} for frame, hit in zip(cited, hits, strict=True)]})
+        print_json({"hits": records})
         return
     for hit in hits:
-        print(f"{format_time(hit.time):>8}  {hit.score:.3f}")
+        where = f"{'' if targets else hit.stream}  {hit.extras.get('recorder_url', '')}".strip()
+        print(printable(f"{format_time(hit.time, hit.zone):>8}  {hit.extras['score']:.3f}  {where}").rstrip())
     if not hits:
         note("Memory has no frame in that window.")
 
 
-def _window_end(since: float | None, until: float | None, at: float | None) -> float | None:
-    end = min((time for time in (until, at) if time is not None), default=None)
-    check_window(since, end)
-    return end
-
-
-def _watch(
-    target: str, at: float | None, save: Path | None, config: Path | None, **given: Any
-) -> tuple["Watcher", str]:
-    from wat_pipeline.settings import load_settings
-    from wat_pipeline.sources.files import open_source
-
-    # All that can be refused is refused here, before the seconds that torch takes to import.
-    settings = load_settings(config, **given)
-    source = open_source(target)
+def _prepare(save: Path | None) -> bool:
+    """Fail now, not after watching, if the frames cannot be saved."""
     if save:
         save.mkdir(parents=True, exist_ok=True)
-
-    from wat_pipeline import Watcher
-    from wat_services.cli.file_memory import remember
-
-    given["data_dir"] = settings.data_dir / "files"
-    watcher = Watcher(config=config, **given)
-    with progress(f"Watching {source.path.name}") as advance:
-        stream, watched = remember(watcher, source.path, at, advance)
-    if watched.unreadable:
-        note(f"Skipped {watched.unreadable} unreadable frame(s). `wat doctor` on the same path lists them.")
-    return watcher, stream
+    return save is not None
 
 
-def _cite(frames: Sequence[Frame], target: str, save: Path | None) -> list[dict[str, object]]:
-    cited: list[dict[str, object]] = [{"stream": target, "time": f.time, "until": f.until} for f in frames]
-    if save:
-        for citation, path in zip(cited, save_frames(frames, save, Path(target).resolve().stem), strict=True):
-            citation["file"] = str(path)
-    return cited
+def _record(frames: Sequence[Citation], save: Path | None) -> list[dict[str, object]]:
+    records: list[dict[str, object]] = []
+    for frame in frames:
+        records.append({"stream": frame.stream, "time": frame.time, "until": frame.until, **frame.extras})
+        if save:
+            label = re.sub(r"\W+", "_", frame.stream).strip("_")[-50:]
+            (path := save / f"{label}-{frame.time:08.2f}s.jpg").write_bytes(frame.jpeg)
+            records[-1]["file"] = str(path)
+    return records

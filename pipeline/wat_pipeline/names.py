@@ -1,0 +1,16 @@
+"""The rule for the names of streams."""
+
+import re
+import unicodedata
+
+from wat_pipeline.errors import InputError
+
+MAX_NAME_CHARACTERS = 200
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def stream_name(name: str) -> str:
+    """The name in its one standard form, however its accents were typed."""
+    if not name.strip() or len(name) > MAX_NAME_CHARACTERS or _UNPRINTABLE.search(name):
+        raise InputError(f"A stream's name needs 1 to {MAX_NAME_CHARACTERS} printable characters, not {name[:40]!r}.")
+    return unicodedata.normalize("NFC", name)

@@ -1,0 +1,1 @@
+"""Generated stubs of the package wat.v1."""

@@ -1,0 +1,53 @@
+"""What the gateway needs of an engine, wherever that runs. The gateway has checked every argument."""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Protocol
+
+from wat_pipeline.results import Frame, Hit
+from wat_pipeline.thinking.question import Question
+from wat_pipeline.times import Window
+from wat_protos.v1 import wat_pb2 as pb
+from wat_services.gateway.catalog import Catalog
+
+
+@dataclass(frozen=True)
+class Cited:
+    frames: list[Frame]
+    as_of: float
+
+
+@dataclass(frozen=True)
+class Concluded:
+    text: str
+    choice: int | None
+
+
+class Engine(Protocol):
+    async def follow(self, catalog: Catalog) -> None:
+        """Bring cameras and limits into line with the catalog."""
+
+    def ask(
+        self, stream: str, question: Question, window: Window, zone: tzinfo
+    ) -> AsyncGenerator[Cited | str | Concluded]:
+        """The evidence, pieces of text, then the conclusion. Closing it stops the work."""
+
+    async def search(self, phrase: str, streams: Sequence[str], limit: int, window: Window) -> list[Hit]: ...
+
+    async def add_frames(self, stream: str, pictures: Sequence[tuple[bytes, float]]) -> Mapping[int, str]:
+        """Returns once their effect is stored, with the reason for each position that was rejected."""
+
+    async def frame(self, stream: str, time: float | None) -> Frame: ...
+
+    def export(self, stream: str, window: Window) -> AsyncGenerator[Frame | pb.Period]: ...
+
+    async def status(self, stream: str) -> pb.Status: ...
+
+    async def forget(self, stream: str, window: Window) -> int: ...
+
+    async def delete(self, stream: str) -> None: ...
+
+    async def add_hold(self, stream: str, window: Window, reason: str) -> pb.Hold: ...
+
+    async def release_hold(self, stream: str, hold_id: str) -> None: ...

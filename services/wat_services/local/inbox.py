@@ -1,0 +1,116 @@
+"""One stream's frames that wait to be watched, and its claim on the encoder."""
+
+import math
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from wat_pipeline.sources.pictures import Sample, Unreadable, still_sample
+
+_LIVE_FRAMES = 15  # Room for one HLS segment.
+_LOAD_MEMORY_S = 60.0
+_BUSY_FRAMES_PER_S = 0.25
+_STALE_S = 3.0
+_EARLIEST_TIME = 946_684_800  # The year 2000. An earlier stamp is a clock that was never set.
+_MOST_AHEAD_S = 60
+
+
+@dataclass
+class Delivery:
+    """Pictures that someone waits to hear are stored. None of them is ever shed."""
+
+    pictures: Sequence[tuple[bytes, float]]
+    arrived: float = field(default_factory=time.monotonic)
+    taken: int = 0
+    rejected: dict[int, str] = field(default_factory=dict)
+    stored: Future[dict[int, str]] = field(default_factory=Future)
+
+
+class Inbox:
+    """Any thread puts frames in. Only the watching thread takes them out."""
+
+    def __init__(self, stream: str) -> None:
+        self.stream = stream
+        self.deliveries: deque[Delivery] = deque()
+        self.last_arrival: float | None = None
+        self.last_frame_time: float | None = None
+        self._live: deque[tuple[float, Sample | Unreadable]] = deque()
+        self._lock = threading.Lock()
+        self._skipped: Counter[str] = Counter()
+        self._last_wait_s = 0.0
+        self._load, self._load_at = 0.0, time.monotonic()
+
+    @property
+    def has_live_frames(self) -> bool:
+        return bool(self._live)
+
+    @property
+    def load(self) -> float:
+        """The frames per second that it has had encoded of late."""
+        return self._load * math.exp((self._load_at - time.monotonic()) / _LOAD_MEMORY_S)
+
+    @property
+    def lag_s(self) -> float:
+        with self._lock:
+            arrivals = [arrived for arrived, _ in self._live] + [d.arrived for d in self.deliveries.copy()]
+        return time.monotonic() - min(arrivals) if arrivals else self._last_wait_s
+
+    def charge(self, encoded_frames: int) -> None:
+        self._load, self._load_at = self.load + encoded_frames / _LOAD_MEMORY_S, time.monotonic()
+
+    def offer(self, sample: Sample | Unreadable) -> None:
+        """A camera's frame. When there is no room, the oldest goes."""
+        with self._lock:
+            self.last_arrival, self.last_frame_time = time.monotonic(), sample.time
+            if len(self._live) == _LIVE_FRAMES:
+                self._shed_oldest()
+            self._live.append((self.last_arrival, sample))
+
+    def take_live(self) -> Iterator[Sample | Unreadable]:
+        """A busy stream that has fallen behind skips ahead. A quiet one loses nothing."""
+        while True:
+            with self._lock:
+                stale = time.monotonic() - _STALE_S
+                while len(self._live) > 1 and self._live[0][0] < stale and self.load > _BUSY_FRAMES_PER_S:
+                    self._shed_oldest()
+                if not self._live:
+                    return
+                arrived, sample = self._live.popleft()
+            self._last_wait_s = time.monotonic() - arrived
+            yield sample
+
+    def take(self, delivery: Delivery) -> Iterator[Sample | Unreadable]:
+        """The delivery's remaining pictures, decoded one by one."""
+        if not delivery.taken:
+            self._last_wait_s = time.monotonic() - delivery.arrived
+        while (index := delivery.taken) < len(delivery.pictures):
+            delivery.taken += 1
+            data, taken_at = delivery.pictures[index]
+            if not _EARLIEST_TIME <= taken_at <= time.time() + _MOST_AHEAD_S:
+                delivery.rejected[index] = f"Its time, {taken_at}, is not Unix seconds from 2000 to a minute from now."
+                with self._lock:
+                    self._skipped["mistimed"] += 1
+                continue
+            sample = still_sample(self.stream, data, taken_at)
+            if isinstance(sample, Unreadable):
+                delivery.rejected[index] = sample.reason
+            else:
+                self.last_arrival, self.last_frame_time = time.monotonic(), max(taken_at, self.last_frame_time or 0)
+            yield sample
+
+    def take_skipped(self) -> Counter[str]:
+        """How many frames have been shed or mistimed since the last call."""
+        with self._lock:
+            skipped, self._skipped = self._skipped, Counter()
+        return skipped
+
+    def drop_live(self, since: float, until: float) -> None:
+        with self._lock:
+            self._live = deque(item for item in self._live if not since <= item[1].time <= until)
+
+    def _shed_oldest(self) -> None:
+        self._live.popleft()
+        self._skipped["shed"] += 1
