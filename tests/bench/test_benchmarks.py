@@ -59,9 +59,9 @@ def test_recall_compares_eviction_rules(folder, monkeypatch):
 
 
 def test_serve_loses_no_acknowledged_frame_to_a_crash(folder):
-    rates, _, idle, rain, (crashes,) = bench("serve", folder, "--cameras", 4, "--seconds", 10, "--kills", 4)
+    rates, _, idle, rain, (crashes,) = bench("serve", folder, "--cameras", 4, "--seconds", 5, "--kills", 4)
     assert [row["camera"] for row in rates] == ["busy", "idle"]
-    assert idle[0]["value"]["count"] == rain[1]["value"]["count"] == 1
+    assert idle[-2] == rain[-2] == {"measure": "frames shed by quiet cameras", "value": 0}
     assert crashes["acknowledged frames"] > 10
     assert crashes["of them missing"] == crashes["starts with a stream that did not open"] == 0
 

@@ -113,19 +113,18 @@ def _load(
         unloaded = [[_served_times(client, question) for _ in range(2)][1] for question in asked]
         before = {name: client.resume_stream(name).status.counters for name in names}
 
-        lags: dict[bool, list[float]] = defaultdict(list)
+        lags: dict[int, list[float]] = defaultdict(list)
         slowdowns: dict[int, list[float]] = defaultdict(list)
         started = time.monotonic()
         for turn in tqdm(range(seconds // 5), f"{len(names)} cameras", disable=None, leave=False):
             time.sleep(max(0, started + 5 * (turn + 1) - time.monotonic()))
             statuses = {stream.settings.name: stream.status for stream in client.list_streams(page_size=500).streams}
-            lags[turn >= seconds // 10].append(max(statuses[name].lag for name in names))
+            lags[3 * turn // (seconds // 5)].append(max(statuses[name].lag for name in names))
             for part, took in enumerate(_served_times(client, asked[turn % len(asked)])):
                 slowdowns[part].append(took / unloaded[turn % len(asked)][part])
         shed = [statuses[name].counters.shed - before[name].shed for name in names]
     return [
-        {"measure": "worst lag in the first half, s", "value": Spread.of(lags[False])},
-        {"measure": "worst lag in the second half, s", "value": Spread.of(lags[True])},
+        *({"measure": f"worst lag in third {third + 1}, s", "value": Spread.of(lags[third])} for third in lags),
         {"measure": "first token, against unloaded", "value": Spread.of(slowdowns[0])},
         {"measure": "whole answer, against unloaded", "value": Spread.of(slowdowns[1])},
         {"measure": "frames shed by quiet cameras", "value": sum(shed[rainy:])},

@@ -57,7 +57,7 @@ def recall(
 def serve(
     folder: Clips,
     cameras: Annotated[int, typer.Option(min=2, max=499, metavar="N")] = 50,
-    seconds: Annotated[int, typer.Option(min=10, metavar="N", help="How long each load lasts.")] = 100,
+    seconds: Annotated[int, typer.Option(min=5, metavar="N", help="How long each load lasts.")] = 120,
     kills: Annotated[int, typer.Option(min=1, metavar="N")] = 50,
     json: flag.Json = False,
 ) -> None:

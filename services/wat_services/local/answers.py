@@ -32,7 +32,11 @@ class Answers:
         self._scheduler = scheduler
         self._under_way = 0
         self._threads = ThreadPoolExecutor(watcher.settings.max_questions, "question")
-        self._loading = self._threads.submit(watcher.thinker.load)  # Meanwhile, watching has begun.
+        self._loading: Future[None] | None = None
+
+    def start_loading(self) -> None:
+        """Load the models in the background, while watching goes on."""
+        self._loading = self._threads.submit(self._watcher.thinker.load)
 
     async def ask(
         self, stream: str, question: Question, window: Window, zone: tzinfo
@@ -79,7 +83,7 @@ class Answers:
 
     async def _run(self, job: Callable[[], Result], submit: Callable[[Callable[[], Result]], Future[Result]]) -> Result:
         # A model that failed to load is tried again by the job, which then reports why.
-        if not self._loading.done():
+        if self._loading and not self._loading.done():
             await asyncio.to_thread(self._loading.exception)
         return await asyncio.wrap_future(submit(partial(contextvars.copy_context().run, job)))
 

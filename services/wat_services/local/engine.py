@@ -9,13 +9,18 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import TypeVar
 
+import torch
+from PIL import Image
+
 from wat_pipeline.errors import ConflictError, LimitError, NotFoundError, StorageError
 from wat_pipeline.results import Frame
+from wat_pipeline.sources.jpegs import encode
 from wat_pipeline.sources.live import LiveSource
 from wat_pipeline.sources.pictures import Sample, Unreadable
 from wat_pipeline.times import Window
 from wat_pipeline.watcher import Watcher
 from wat_pipeline.watching import exports, retention
+from wat_pipeline.watching.focus import NO_FOCUS
 from wat_pipeline.watching.keeper import Keeper
 from wat_protos.v1 import wat_pb2 as pb
 from wat_services.gateway.catalog import Catalog
@@ -44,13 +49,19 @@ class LocalEngine:
         self._catalog = Catalog()
         self._cameras: dict[str, Camera] = {}
         self._waiting_bytes = 0
-        answers = Answers(watcher, self._scheduler)
-        self.ask, self.search = answers.ask, answers.search
+        self._answers = Answers(watcher, self._scheduler)
+        self.ask, self.search = self._answers.ask, self._answers.search
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         worker = threading.Thread(target=self._scheduler.run, args=[self._intake.step], name="models", daemon=True)
         worker.start()
+        blank = encode(Image.new("RGB", (8, 8)))
+        await self._chore(lambda: self._watcher.describer.describe([blank], [NO_FOCUS]))  # Loads it, or fails, now.
+        # This affects every thread but the worker, which has its team already. With several teams, OpenMP
+        # stops spinning between operations, and generation takes half as long again.
+        torch.set_num_threads(1)
+        self._answers.start_loading()
         observe(
             lambda: {name: self._status(name) for name in self._catalog.streams}, self._watcher.models.feature_cache
         )

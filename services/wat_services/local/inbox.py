@@ -12,7 +12,7 @@ from wat_pipeline.sources.pictures import Sample, Unreadable, still_sample
 
 _LIVE_FRAMES = 15  # Room for one HLS segment.
 _LOAD_MEMORY_S = 60.0
-_BUSY_FRAMES_PER_S = 0.25
+_NOVELTY_MEMORY_FRAMES = 20  # So one visit of up to 13 s does not make a stream busy.
 _STALE_S = 3.0
 _EARLIEST_TIME = 946_684_800  # The year 2000. An earlier stamp is a clock that was never set.
 _MOST_AHEAD_S = 60
@@ -41,6 +41,7 @@ class Inbox:
         self._lock = threading.Lock()
         self._skipped: Counter[str] = Counter()
         self._last_wait_s = 0.0
+        self._novelty = 0.0
         self._load, self._load_at = 0.0, time.monotonic()
 
     @property
@@ -58,8 +59,11 @@ class Inbox:
             arrivals = [arrived for arrived, _ in self._live] + [d.arrived for d in self.deliveries.copy()]
         return time.monotonic() - min(arrivals) if arrivals else self._last_wait_s
 
-    def charge(self, encoded_frames: int) -> None:
-        self._load, self._load_at = self.load + encoded_frames / _LOAD_MEMORY_S, time.monotonic()
+    def charge(self, were_new: Sequence[bool]) -> None:
+        """Take note of which of the frames just looked at need the encoder."""
+        self._load, self._load_at = self.load + sum(were_new) / _LOAD_MEMORY_S, time.monotonic()
+        for is_new in were_new:
+            self._novelty += (is_new - self._novelty) / _NOVELTY_MEMORY_FRAMES
 
     def offer(self, sample: Sample | Unreadable) -> None:
         """A camera's frame. When there is no room, the oldest goes."""
@@ -70,11 +74,11 @@ class Inbox:
             self._live.append((self.last_arrival, sample))
 
     def take_live(self) -> Iterator[Sample | Unreadable]:
-        """A busy stream that has fallen behind skips ahead. A quiet one loses nothing."""
+        """A stream whose frames are mostly new skips ahead when it falls behind. A quiet one loses nothing."""
         while True:
             with self._lock:
                 stale = time.monotonic() - _STALE_S
-                while len(self._live) > 1 and self._live[0][0] < stale and self.load > _BUSY_FRAMES_PER_S:
+                while len(self._live) > 1 and self._live[0][0] < stale and self._novelty > 0.5:
                     self._shed_oldest()
                 if not self._live:
                     return

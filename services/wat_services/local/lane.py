@@ -71,7 +71,7 @@ class Lane:
                 samples = inbox.take(inbox.deliveries[0]) if inbox.deliveries else iter(())
             self._save_at = min(self._save_at, time.monotonic() + _SAVE_AFTER_S)
             batch = Batch(keeper.look(samples, lookout, most_new), lookout)
-        inbox.charge(batch.new_frames)
+        inbox.charge([bool(sighting.jpeg) for sighting in batch.sightings])
         return batch
 
     def remember(self, batch: Batch, descriptions: list[Description]) -> None:

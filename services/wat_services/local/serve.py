@@ -6,16 +6,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import structlog
-from PIL import Image
 
 from wat_pipeline.errors import NotFoundError
 from wat_pipeline.settings import Settings
-from wat_pipeline.sources.jpegs import encode
 from wat_pipeline.storage.documents import Document
 from wat_pipeline.storage.folder import Folder
 from wat_pipeline.validation import host_and_port
 from wat_pipeline.watcher import Watcher
-from wat_pipeline.watching.focus import NO_FOCUS
 from wat_services import local_server, telemetry
 from wat_services.gateway.catalog import Catalog
 from wat_services.gateway.server import listening
@@ -38,7 +35,6 @@ async def serve(watcher: Watcher, sources: Mapping[str, str], on_ready: Callable
         with suppress(NotFoundError):
             tokens.revoke(_OWNER.name)
         home.create(local_server.TOKEN, tokens.create(_OWNER).encode())
-    watcher.describer.describe([encode(Image.new("RGB", (8, 8)))], [NO_FOCUS])  # Loads the model, or fails, now.
 
     def enter_streams(catalog: Catalog) -> None:
         """Those on the command line, and those that the Python API has put in this data folder."""
