@@ -27,6 +27,7 @@ def test_arguments_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
     ("content", "message"),
     [
         (b"capasity = 5", "'capasity' in .*wat.toml. Did you mean capacity"),
+        (b"max_age = 30", "max_age = 30 .* a unit"),
         (b"capacity = 1", "capacity = 1 is not valid"),
         (b"disk_budget = 500", "disk_budget = 500 is not valid.*10000000"),
         (b"ignore = [[0, 0, 640, 40]]", "fractions of the picture"),

@@ -93,6 +93,30 @@ def test_a_file_that_became_unreadable_takes_no_memory_with_it(watcher, tmp_path
     assert times(watcher.frames("door")) == [0]
 
 
+def test_a_changed_file_keeps_its_place_and_another_start_is_other_footage(watcher, colours):
+    watcher.watch("door", colours)
+    watcher.add_frame("door", RED, 30)
+    colours.chmod(0o600)
+    watcher.watch("door", colours)
+    watcher.watch("door", colours, start=100)
+    assert times(watcher.frames("door")) == [0, 2, 4, 30, 100, 102, 104]
+
+
+def test_frames_that_came_before_a_source_broke_are_kept(watcher, open_watcher):
+    def dying_camera():
+        yield from media.busy(range(11))
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        watcher.add_frames("door", dying_camera())
+    assert times(open_watcher().frames("door")) == list(range(11))
+
+
+def test_a_path_is_not_a_picture(watcher, tmp_path):
+    with pytest.raises(InputError, match="bytes of a JPEG"):
+        watcher.add_frame("door", tmp_path / "door.jpg")
+
+
 def test_a_recording_can_lie_at_its_wall_clock_time(watcher, colours):
     watcher.watch("door", colours, start=1_700_000_000.1)
     assert times(watcher.frames("door")) == [1_700_000_000.1 + second for second in (0, 2, 4)]
@@ -132,7 +156,7 @@ def test_any_printable_name_is_a_stream_of_its_own_inside_the_data_folder(watche
     assert {watcher.folder(name).parent for name in names} == {tmp_path / "data/streams"}
 
 
-@pytest.mark.parametrize("name", ["", " ", "a\nb", "a\0", "\udce9", "x" * 201])
+@pytest.mark.parametrize("name", ["", " ", "a\nb", "a\0", "\udce9", "x" * 201, "door=rtsp://me:secret@camera"])
 def test_other_names_are_refused(watcher, name):
     with pytest.raises(InputError, match="stream's name"):
         watcher.add_frame(name, RED, 0)

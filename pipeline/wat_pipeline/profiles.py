@@ -25,7 +25,7 @@ _PROFILES = {
         descriptor="siglip",
         eviction="nearest",
         evidence="focused",
-        short_term=4,
+        short_term=1,
         capacity=None,
         square_frames=False,
     ),

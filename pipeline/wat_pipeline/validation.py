@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, Field, PlainSerializer, ValidationError
 
 from wat_pipeline.errors import InputError
 
@@ -30,10 +30,11 @@ def host_and_port(address: str) -> tuple[str, int]:
     return match[1].strip("[]"), int(match[2])
 
 
-def _duration(value: object) -> object:
-    if isinstance(value, str) and (value := seconds_in(value)) is None:
-        raise ValueError("give a number and a unit, such as 90s, 10m, 12h or 30d")
-    return value
+def _duration(value: object) -> float:
+    # Taking a bare 30 for seconds, when days were meant, would erase a stream.
+    if (seconds := seconds_in(str(value))) is None:
+        raise ValueError('give a number and a unit, such as "90s", "10m", "12h" or "30d"')
+    return seconds
 
 
 def _rectangle(sides: tuple[float, float, float, float]) -> tuple[float, float, float, float]:
@@ -45,7 +46,9 @@ def _rectangle(sides: tuple[float, float, float, float]) -> tuple[float, float, 
 
 Address = Annotated[str, AfterValidator(lambda address: host_and_port(address) and address)]
 DiskBudget = Annotated[ByteSize, Field(ge=10_000_000)]
-Duration = Annotated[float, Field(ge=1, allow_inf_nan=False), BeforeValidator(_duration)]
+Duration = Annotated[
+    float, Field(ge=1, allow_inf_nan=False), BeforeValidator(_duration), PlainSerializer("{:f}s".format, str)
+]
 Rectangle = Annotated[tuple[float, float, float, float], AfterValidator(_rectangle)]
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 

@@ -55,9 +55,12 @@ class StreamConfig(BaseModel):
 
     def as_message(self) -> pb.StreamSettings:
         """Secrets included."""
-        return pb.StreamSettings(**self.model_dump(mode="json"))
+        return pb.StreamSettings(**self.model_dump(mode="json", exclude={"max_age"}), max_age=self.max_age)
 
 
 def fields_of(message: pb.StreamSettings) -> dict[str, Any]:
-    """The fields that are set."""
-    return {field.name: dict(value) if field.name == "labels" else value for field, value in message.ListFields()}
+    """The fields that are set, as a user would type them."""
+    fields = {field.name: value for field, value in message.ListFields()}
+    if "max_age" in fields:
+        fields["max_age"] = f"{message.max_age:f}s"
+    return fields | ({"labels": dict(message.labels)} if message.labels else {})

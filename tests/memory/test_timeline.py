@@ -32,8 +32,8 @@ def test_quiet_thinned_and_unwatched_time_are_told_apart(open_watcher):
     watcher = open_watcher(capacity=3, eviction="wat_services.bench.simulation:oldest")
     watcher.add_frames("door", [*media.busy(range(5)), *((RED, time) for time in [*range(5, 20), *range(60, 70)])])
     assert watcher.timeline("door") == [
-        Period("thinned", 0, 3),  # Entry 3 is still in short-term memory.
-        Period("kept", 3, 19),
+        Period("thinned", 0, 4),
+        Period("kept", 4, 19),
         Period("gap", 19, 60),
         Period("kept", 60, 69),
     ]

@@ -126,6 +126,8 @@ def test_a_damaged_stream_harms_no_other(start_server, tmp_path):
         server.client.add_frames("yard", media.live([1]))
         door, yard = (stream.status for stream in server.client.list_streams().streams)
         assert (door.state, yard.frames) == (pb.Status.STATE_STALLED, 2)
+        hits = server.client.search("a van")
+        assert (len(hits), hits.unsearched_streams) == (2, ["door"])
         server.client.delete_stream("door")
         server.client.add_frames("door", media.live([2]))
 

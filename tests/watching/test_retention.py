@@ -3,6 +3,7 @@ import pytest
 import media
 from wat_pipeline import ConflictError, LimitError
 from wat_pipeline.memory.timeline import Period
+from wat_pipeline.settings import load_settings
 from wat_pipeline.sources.pictures import open_still
 from wat_pipeline.watching import retention
 
@@ -24,7 +25,7 @@ def change(watcher, edit):
 
 
 def hold(watcher, since, until, quota=10**6):
-    change(watcher, lambda keeper: retention.set_limits(None, quota, keeper))
+    change(watcher, lambda keeper: retention.set_limits(None, load_settings(hold_quota=quota), keeper))
     return change(watcher, lambda keeper: retention.add_hold(keeper, since, until, ""))
 
 
@@ -70,6 +71,17 @@ def test_a_hold_outlasts_eviction_expiry_and_other_programs(open_watcher):
     assert Period("thinned", 13, 39) in other.timeline("door")
     change(other, lambda keeper: retention.release_hold(keeper, held.id))
     assert len(times(other)) == 5
+
+
+def test_defaults_take_no_room_away(open_watcher):
+    first = open_watcher(disk_budget="5GB")
+    first.add_frames("door", FRAMES[:2])
+    hold(first, 0, 1, quota=10**9)
+    with open_watcher().keepers.writing("door") as keeper:
+        retention.set_limits(None, load_settings(), keeper)
+        assert (keeper.budget.total, keeper.state.holds.quota_bytes) == (5 * 10**9, 10**9)
+    with pytest.raises(ConflictError):
+        first.delete("door")
 
 
 def test_holds_stay_within_their_quota(open_watcher):

@@ -69,6 +69,8 @@ def open_still(data: bytes, name: str) -> Picture:
 
 def still_sample(stream: str, data: bytes, time: float) -> Sample | Unreadable:
     """A picture that was sent to a stream."""
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise InputError(f"A picture must be the bytes of a JPEG or the like, not a {type(data).__name__}.")
     try:
         check_time(time, "A frame's time")
         return Sample(float(time), open_still(bytes(data), f"The frame of {stream!r} at {format_time(time)}"))

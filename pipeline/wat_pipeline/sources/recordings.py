@@ -46,7 +46,7 @@ class Recording:
                 last = sample.time
             yield sample
         if self._cut_short:
-            readable = "none of it is readable" if last is None else f"it is readable up to {last:.0f} s"
+            readable = "none of it is readable" if last is None else f"it is readable up to {last:.0f} s (see --at)"
             raise InputError(f"{self._name} is incomplete: {readable}.")
         if last is None:
             raise InputError(f"{self._name} has no video frame that can be decoded.")

@@ -53,6 +53,8 @@ class StreamState(BaseModel):
     holds: Holds = Field(default_factory=Holds)
     disk_budget: int | None = None
     """Its own, which every program that opens the stream then obeys."""
+    last_set_budget: int | None = None
+    """The last that any settings stated, so that a run which states none evicts nothing."""
 
 
 class Segment(BaseModel):

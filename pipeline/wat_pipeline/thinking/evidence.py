@@ -6,7 +6,7 @@ from torch import Tensor
 from wat_pipeline.memory.entries import Entries
 from wat_pipeline.thinking.question import Tense
 
-PUBLISHED_SHORT_TERM, PUBLISHED_RETRIEVED = 16, 32
+SHORT_TERM, PUBLISHED_RETRIEVED = 16, 32
 
 _PRESENT_S = 2.0  # How far back "now" reaches.
 _MARGIN = 0.02  # A frame that scores this far below the best is about something else.
@@ -17,7 +17,7 @@ def published(entries: Entries, scores: Tensor, retrieved: int = PUBLISHED_RETRI
     """All of short-term memory, then the long-term entries that match best."""
     ranked = scores.argsort(descending=True, stable=True).cpu().numpy()
     best: list[int] = ranked[entries.rows["long_term"][ranked]][:retrieved].tolist()
-    return [*range(len(entries))[-PUBLISHED_SHORT_TERM:], *best]
+    return [*range(len(entries))[-SHORT_TERM:], *best]
 
 
 def present(entries: Entries, count: int) -> list[int]:

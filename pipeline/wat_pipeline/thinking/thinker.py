@@ -65,7 +65,7 @@ class Thinker:
     def score(self, query: Tensor, entries: Entries) -> Tensor:
         """Each entry's cosine similarity to the query, once fused with short-term memory."""
         descriptors = entries.descriptors.to(query)
-        fused = self._fusion(len(query))(query, descriptors[-self._profile.short_term :])
+        fused = self._fusion(len(query))(query, descriptors[-evidence.SHORT_TERM :])
         return descriptors @ normalize(fused, dim=0)
 
     def search(self, phrase: str, limit: int, window: Window, streams: Iterable[ReadStream]) -> list[Hit]:

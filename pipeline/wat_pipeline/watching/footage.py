@@ -75,10 +75,12 @@ class Viewing:
         return record
 
     def _record(self, keeper: Keeper) -> WatchedFile | None:
-        return next((file for file in keeper.state.files if file.path_digest == self._path_digest), None)
+        """The path's latest. With another explicit start, a path is other footage, as when a recorder reuses it."""
+        files = (file for file in reversed(keeper.state.files) if file.path_digest == self._path_digest)
+        return next((file for file in files if self._start in (None, file.start)), None)
 
     def _matches(self, record: WatchedFile) -> bool:
-        return record.fingerprint == self._fingerprint and self._start in (None, record.start)
+        return record.fingerprint == self._fingerprint
 
     def _resume(self, keeper: Keeper) -> WatchedFile | None:
         record = self._record(keeper)
@@ -93,6 +95,7 @@ class Viewing:
             memory.drop(range(earlier.first_id, earlier.next_id))
             memory.unwatch(earlier.start, earlier.end)
             state.files.remove(earlier)
+            start = earlier.start
         if start is None:
             start = math.floor(memory.watched[-1][1]) + 1.0 if memory.watched else 0.0
         next_id = state.counters.admitted

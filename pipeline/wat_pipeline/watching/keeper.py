@@ -42,6 +42,8 @@ class Keeper:
         self.archive = Archive(folder, describer.tag)
         stored = self.archive.load(self._redescribe)
         self.state, gate, rows, descriptors = stored or (StreamState(stream=stream), {}, *Entries.nothing())
+        if "disk_budget" in settings.model_fields_set:
+            self.state.last_set_budget = settings.disk_budget
         self.lookout = self.new_lookout(self.state.pace)
         """The one that is stored with the stream."""
         if self.lookout.gate:
@@ -51,7 +53,7 @@ class Keeper:
 
     @property
     def budget(self) -> Budget:
-        return Budget(self.state.disk_budget or self._settings.disk_budget)
+        return Budget(self.state.disk_budget or self.state.last_set_budget or self._settings.disk_budget)
 
     def set_budget(self, disk_budget: int | None) -> None:
         """Give the stream a disk budget of its own, or None for that of the settings."""
@@ -73,12 +75,25 @@ class Keeper:
 
         `on_batch` gets the time of the last frame that memory has taken in, ahead of any save.
         """
-        remaining = iter(samples)
+        failures: list[Exception] = []
+
+        def until_failure() -> Iterator[Sample | Unreadable]:
+            try:
+                yield from samples
+            except Exception as error:
+                failures.append(error)
+
+        remaining, has_added = until_failure(), False
         while batch := self.look(remaining, self.lookout, _BATCH, gapless=gapless):
             self.remember(batch, iter(describe_new(self._describer, batch)), self.lookout)
             on_batch(batch[-1].time)
             if self.has_full_segment or time.monotonic() - self._saved_at >= _SAVE_EVERY_S:
                 self.save()
+            has_added = True
+        if failures and has_added:  # What came before a source broke is still good.
+            self.save()
+        if failures:
+            raise failures[0]
 
     def look(
         self, samples: Iterator[Sample | Unreadable], lookout: Lookout, most_new: int, *, gapless: bool = False

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from wat_pipeline.errors import ConflictError, LimitError, NotFoundError
 from wat_pipeline.memory.holds import Hold, Holds
+from wat_pipeline.settings import Settings
 from wat_pipeline.watching.keeper import Keeper
 
 MAX_HOLDS = 100
@@ -41,8 +42,10 @@ def expire(keeper: Keeper, before: float, on_erased: Callable[[bytes], None]) ->
         keeper.save()
 
 
-def set_limits(disk_budget: int | None, hold_quota: int, keeper: Keeper) -> None:
+def set_limits(disk_budget: int | None, settings: Settings, keeper: Keeper) -> None:
     """Store the limits with the stream, so that every program that opens it obeys them."""
+    is_stated = "hold_quota" in settings.model_fields_set  # A default takes no protection away.
+    hold_quota = settings.hold_quota if is_stated else keeper.state.holds.quota_bytes or settings.hold_quota
     if (keeper.state.disk_budget, keeper.state.holds.quota_bytes) != (disk_budget, hold_quota):
         keeper.state.holds.quota_bytes = hold_quota
         keeper.set_budget(disk_budget)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from wat_pipeline.errors import NotFoundError, StorageError
+from wat_pipeline.errors import ConflictError, NotFoundError, StorageError
 from wat_pipeline.names import stream_name
 from wat_pipeline.storage.archive import erase, latest_checkpoint, stored_state
 from wat_pipeline.storage.folder import Folder, MissingObjectError
@@ -79,6 +79,9 @@ class Streams:
     def delete(self, stream: str) -> None:
         folder = self.folder(stream)
         with self._lock(folder), folder.locked():
+            with suppress(StorageError):  # A damaged stream can be deleted too.
+                if (state := stored_state(folder)) and (holds := state.holds.windows):
+                    raise ConflictError(f"The hold {holds[0].id} protects part of {stream!r}. Release it first.")
             self._keepers.pop(folder.path, None)
             erase(folder, stream)
 

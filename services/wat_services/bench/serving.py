@@ -123,8 +123,9 @@ def _load(
             for part, took in enumerate(_served_times(client, asked[turn % len(asked)])):
                 slowdowns[part].append(took / unloaded[turn % len(asked)][part])
         shed = [statuses[name].counters.shed - before[name].shed for name in names]
+    rows: list[Row] = [{"measure": f"worst lag in third {n + 1}, s", "value": Spread.of(lags[n])} for n in lags]
     return [
-        *({"measure": f"worst lag in third {third + 1}, s", "value": Spread.of(lags[third])} for third in lags),
+        *rows,
         {"measure": "first token, against unloaded", "value": Spread.of(slowdowns[0])},
         {"measure": "whole answer, against unloaded", "value": Spread.of(slowdowns[1])},
         {"measure": "frames shed by quiet cameras", "value": sum(shed[rainy:])},

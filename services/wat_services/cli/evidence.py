@@ -39,6 +39,7 @@ def import_recording(
     from wat_pipeline.sources.pictures import Sample
 
     source, client = open_source(file), connect(server, data_dir, config)
+    client.add_frames(stream, [])  # Creates it, if it is new.
     began, samples = moment_in(client, stream, start), source.samples()
     stored = unreadable = 0
     with progress(f"Sending {file.name}") as advance:
@@ -68,7 +69,9 @@ def hold(
 ) -> None:
     """Protect a window from eviction and expiry."""
     client = connect(server, data_dir, config)
-    held = client.add_hold(stream, moment_in(client, stream, since), moment_in(client, stream, until), reason)
+    held = client.add_hold(
+        stream, moment_in(client, stream, since), moment_in(client, stream, until, is_end=True), reason
+    )
     print_result(json, f"Held as {held.id}.", **as_json(held))
 
 
@@ -98,7 +101,7 @@ def forget(
     """Erase a window's pictures for good."""
     client = connect(server, data_dir, config)
     window, zone = (
-        [moment_in(client, stream, text) for text in (since, until)],
+        (moment_in(client, stream, since), moment_in(client, stream, until, is_end=True)),
         ZoneInfo(client.get_stream(stream).time_zone),
     )
     _confirm(yes, f"Erase {stream!r} from {format_time(window[0], zone)} to {format_time(window[1], zone)}?")
@@ -136,7 +139,7 @@ def export(
     client = connect(server, data_dir, config)
     zone = ZoneInfo(client.get_stream(stream).time_zone)
     window = {
-        end: None if text is None else moment_in(client, stream, text)
+        end: None if text is None else moment_in(client, stream, text, is_end=end == "until")
         for end, text in (("since", since), ("until", until))
     }
     if folder.exists() and any(folder.iterdir()):

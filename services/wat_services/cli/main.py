@@ -1,5 +1,6 @@
 """The entry point: gathers the commands, and turns every expected failure into one line."""
 
+import io
 import os
 import signal
 import sys
@@ -35,6 +36,8 @@ def main() -> None:
     if any(map(is_url, sys.argv)):  # Any user of the machine can list its processes.
         setproctitle(" ".join(["wat", *map(shown, sys.argv[1:])]))
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # An answer must not be lost to the locale.
     signal.signal(signal.SIGINT, _interrupt)
     try:
         app(prog_name="wat")

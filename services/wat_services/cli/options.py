@@ -7,7 +7,7 @@ import typer
 
 from wat_pipeline.errors import InputError
 
-TIME_HELP = "TIME is 123 or 2:03 in a file; in a stream, now, 10m (ago), 14:05, 2027-01-02T14:05 or Unix time."
+TIME_HELP = "TIME is 123 or 2:03 in a file; in a stream, now, 10m (ago), +1h, 14:05, 2027-01-02T14:05 or Unix time."
 
 
 def _option(metavar: str, description: str, *names: str) -> Any:

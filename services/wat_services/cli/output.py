@@ -36,7 +36,13 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[float, float | None], None]]:
     """A bar of seconds watched. It shows only on a terminal, and only once there is something to report."""
-    with tqdm(desc=printable(label), unit="s", disable=None, leave=False, delay=0.01) as bar:
+    with tqdm(
+        desc=printable(label),
+        bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} s [{elapsed}<{remaining}]",
+        disable=None,
+        leave=False,
+        delay=0.01,
+    ) as bar:
 
         def advance(done: float, total: float | None) -> None:
             bar.total = total and math.ceil(max(total, done))

@@ -104,7 +104,7 @@ def _record(frames: Sequence[Citation], save: Path | None) -> list[dict[str, obj
     for frame in frames:
         records.append({"stream": frame.stream, "time": frame.time, "until": frame.until, **frame.extras})
         if save:
-            label = re.sub(r"\W+", "_", frame.stream).strip("_")[-50:]
+            label = re.sub(r"\W+", "_", frame.label or frame.stream)[-50:]
             (path := save / f"{label}-{frame.time:08.2f}s.jpg").write_bytes(frame.jpeg)
             records[-1]["file"] = str(path)
     return records

@@ -28,9 +28,9 @@ def all_streams(client: "Client", labels: Mapping[str, str]) -> Iterator["pb.Str
         yield from page.streams
 
 
-def moment_in(client: "Client", stream: str, text: str) -> float:
+def moment_in(client: "Client", stream: str, text: str, *, is_end: bool = False) -> float:
     """Read a time in the stream's own zone."""
-    return moment(text, ZoneInfo(client.get_stream(stream).time_zone))
+    return moment(text, lambda: ZoneInfo(client.get_stream(stream).time_zone), is_end=is_end)
 
 
 def as_json(message: "Message") -> dict[str, Any]:

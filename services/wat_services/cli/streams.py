@@ -1,6 +1,7 @@
 """`wat streams`: adding, changing and looking at streams."""
 
 import sys
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 from zoneinfo import ZoneInfo
@@ -172,7 +173,7 @@ def _facts(stream: "pb.Stream") -> dict[str, str]:
         "labels": ", ".join(f"{key}={value}" for key, value in sorted(settings.labels.items())),
         "time zone": stream.time_zone,
         "disk budget": f"{settings.disk_budget / 1e6:,.0f} MB" if settings.disk_budget else "",
-        "max age": f"{settings.max_age / 86_400:g} days" if settings.max_age else "",
+        "max age": str(timedelta(seconds=settings.max_age)) if settings.max_age else "",
         "recorder": settings.recorder_url,
         "state": as_json(status)["state"],
         "problem": status.problem,

@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 from zoneinfo import ZoneInfo
 
 from wat_pipeline.errors import InputError, NotFoundError
+from wat_pipeline.results import Frame
 from wat_pipeline.thinking.question import Question
 from wat_pipeline.times import check_window
 from wat_services.cli.output import note, progress
@@ -28,6 +30,8 @@ class Citation:
     jpeg: bytes
     zone: tzinfo = UTC
     extras: Mapping[str, object] = field(default_factory=dict)
+    label: str = ""
+    """For saved frames, in place of a file's whole path."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +53,10 @@ class Request:
     config: Path | None
     settings: Mapping[str, Any]
 
-    def window(self, read: Callable[[str], float]) -> dict[str, float | None]:
-        since = None if self.since is None else read(self.since)
-        until = min((read(text) for text in (self.until, self.at) if text is not None), default=None)
+    def window(self, read: Callable[[str, bool], float]) -> dict[str, float | None]:
+        """`read` takes a time, and whether it is an end."""
+        since = None if self.since is None else read(self.since, False)
+        until = min((read(text, True) for text in (self.until, self.at) if text is not None), default=None)
         check_window(since, until)
         return {"since": since, "until": until}
 
@@ -70,11 +75,17 @@ def open_target(name: str, request: Request) -> Target:
     settings = load_settings(request.config, **request.settings)
     has_server = settings.server or recall(settings.data_dir, ADDRESS)
     if not request.settings["server"] and (os.path.lexists(name) or not name or not has_server):
+        if name and not os.path.lexists(name) and not Path(name).suffix:
+            raise InputError(f"There is no file called {name!r}, and no server is running to have such a stream.")
         return File(name, request, settings.data_dir / "files")
+    from wat_services.statuses import UnavailableError
+
     try:
         return Streams([name], {}, request)
     except NotFoundError:
         raise NotFoundError(f"There is no file or stream called {name!r}.") from None
+    except UnavailableError as error:
+        raise UnavailableError(f"There is no file called {name!r}. {error}") from None
 
 
 class File:
@@ -82,7 +93,7 @@ class File:
         from wat_pipeline.sources.files import open_source
 
         # All that can be refused is refused here, before the seconds that torch takes to import.
-        self._name, self._window = name, request.window(position)
+        self._name, self._window = name, request.window(lambda text, is_end: position(text))
         at, source = None if request.at is None else position(request.at), open_source(name)
 
         from wat_pipeline import Watcher
@@ -96,12 +107,15 @@ class File:
 
     def ask(self, question: Question, on_text: Callable[[str], None]) -> Reply:
         answer = self._watcher.ask(self._stream, question.text, question.options, on_text=on_text, **self._window)
-        evidence = [Citation(self._name, frame.time, frame.until, frame.jpeg) for frame in answer.evidence]
+        evidence = [self._cite(frame) for frame in answer.evidence]
         return Reply(answer.text, answer.choice, evidence, answer.as_of)
 
     def search(self, phrase: str, limit: int) -> list[Citation]:
         hits = self._watcher.search(phrase, [self._stream], limit, **self._window)
-        return [Citation(self._name, hit.time, hit.until, hit.jpeg, extras={"score": hit.score}) for hit in hits]
+        return [self._cite(hit, score=hit.score) for hit in hits]
+
+    def _cite(self, frame: Frame, **extras: object) -> Citation:
+        return Citation(self._name, frame.time, frame.until, frame.jpeg, UTC, extras, Path(self._name).stem)
 
 
 class Streams:
@@ -115,9 +129,9 @@ class Streams:
         if for_files := [setting for setting, value in given.items() if value is not None]:
             raise InputError(f"--{for_files[0].replace('_', '-')} is for files. For streams, give it to `wat serve`.")
 
-        def read(text: str) -> float:
+        def read(text: str, is_end: bool) -> float:
             found = zones or {stream.time_zone for stream in all_streams(self._client, labels)} or {"UTC"}
-            moments = {moment(text, ZoneInfo(zone), now) for zone in found}
+            moments = {moment(text, partial(ZoneInfo, zone), now, is_end=is_end) for zone in found}
             if len(moments) > 1:
                 raise InputError(f"{text!r} differs between these streams' time zones. Give a date and an offset.")
             return moments.pop()
@@ -141,6 +155,8 @@ class Streams:
         hits = self._client.search(
             phrase, self._names or None, limit, labels=self._labels, with_jpegs=self._with_jpegs, **self._window
         )
+        for stream in hits.unsearched_streams:
+            note(f"The stream {stream!r} could not be searched. `wat streams status` says why.")
         return [_cite(hit.frame, score=hit.score) for hit in hits]
 
 

@@ -2,13 +2,16 @@
 
 import re
 import time
-from datetime import datetime, timedelta, tzinfo
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from wat_pipeline.errors import InputError
 from wat_pipeline.validation import seconds_in
 
 _POSITION = re.compile(r"(?:(?:(\d+):(?=[0-5]?\d:))?(\d+):(?=[0-5]\d(?!\d)))?(\d+(?:\.\d*)?|\.\d+) ?s?")
 _TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?")
+_ZONE_NAME = re.compile(r" ([A-Z]{3,5})$")
+_REST_OF_SECOND = 0.999999
 _UNIX_TIME = re.compile(r"\d{9,}(\.\d*)?")
 
 
@@ -20,31 +23,43 @@ def position(text: str) -> float:
     return 3600 * hours + 60 * minutes + seconds
 
 
-def moment(text: str, zone: tzinfo, now: float | None = None) -> float:
-    """Unix time from "now", 10m (ago), 14:05 (the last one), an ISO date and time, or Unix time itself."""
+def moment(text: str, zone: Callable[[], tzinfo], now: float | None = None, *, is_end: bool = False) -> float:
+    """Unix time from "now", 10m (ago), +1h, 14:05 (the last one), an ISO date and time, or Unix time itself.
+
+    `zone` is called only if it matters. An end takes in the whole of its second, as times are printed in seconds.
+    """
     text, now = text.strip(), time.time() if now is None else now
     if text == "now":
         return now
-    if (age := seconds_in(text.removesuffix(" ago"))) is not None:
-        return now - age
+    if (length := seconds_in(text.removeprefix("+").removesuffix(" ago"))) is not None:
+        return now + length if text.startswith("+") else now - length
     if _UNIX_TIME.fullmatch(text):
         return float(text)
+    stated = _on_the_clock(text, zone, now)
+    return stated.timestamp() + (_REST_OF_SECOND if is_end and not stated.microsecond else 0)
+
+
+def _on_the_clock(text: str, zone: Callable[[], tzinfo], now: float) -> datetime:
+    clock, abbreviation = _ZONE_NAME.split(text)[0], "".join(_ZONE_NAME.findall(text))
     try:
-        if match := _TIME_OF_DAY.fullmatch(text):
-            present = datetime.fromtimestamp(now, zone)
+        if match := _TIME_OF_DAY.fullmatch(clock):
+            present = datetime.fromtimestamp(now, zone()).replace(tzinfo=None)
             hour, minute, second = (int(part or 0) for part in match.groups())
-            stated = present.replace(hour=hour, minute=minute, second=second, microsecond=0, tzinfo=None)
-            stated -= timedelta(days=stated > present.replace(tzinfo=None))
+            stated = present.replace(hour=hour, minute=minute, second=second, microsecond=0)
+            stated -= timedelta(days=stated > present)
         else:
-            stated = datetime.fromisoformat(text)
+            stated = datetime.fromisoformat(clock)
     except ValueError:
-        raise InputError(f"{text!r} is not a time such as now, 10m, 14:05 or 2027-01-02T14:05.") from None
+        raise InputError(f"{text!r} is not a time such as now, 10m, +1h, 14:05 or 2027-01-02T14:05.") from None
     if stated.tzinfo:
-        return stated.timestamp()
-    earlier, later = (stated.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
-    if earlier.utcoffset() != later.utcoffset():
+        return stated
+    place = UTC if abbreviation == "UTC" else zone()
+    readings = [stated.replace(tzinfo=place, fold=fold) for fold in (0, 1)]
+    if not (readings := [reading for reading in readings if abbreviation in ("", reading.tzname())]):
+        raise InputError(f"{text!r} is not a time in {place}. Give its offset, as in 2027-01-02T14:05+01:00.")
+    if readings[0].utcoffset() != readings[-1].utcoffset():
         raise InputError(
-            f"{text!r} comes twice or not at all in {zone}, because the clocks change. "
-            f"Give its offset: {earlier.isoformat()} or {later.isoformat()}."
+            f"{text!r} comes twice or not at all in {place}, because the clocks change. "
+            f"Give its offset: {readings[0].isoformat()} or {readings[-1].isoformat()}."
         )
-    return earlier.timestamp()
+    return readings[0]

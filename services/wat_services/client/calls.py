@@ -38,6 +38,14 @@ class Answer:
         return cls(outcome.text, choice, list(evidence.frames), evidence.as_of, outcome.first_token_seconds)
 
 
+class Hits(list[pb.Hit]):
+    """Best first. `unsearched_streams` names any whose memory could not be read."""
+
+    def __init__(self, response: pb.SearchResponse) -> None:
+        super().__init__(response.hits)
+        self.unsearched_streams = list(response.unsearched_streams)
+
+
 def ask_steps(
     stream: str,
     question: str,
@@ -78,7 +86,7 @@ def search(
     since: float | None = None,
     until: float | None = None,
     with_jpegs: bool = False,
-) -> Call[list[pb.Hit]]:
+) -> Call[Hits]:
     """From all the token's streams, unless `streams` or `labels` narrow them."""
     request = pb.SearchRequest(
         phrase=phrase,
@@ -89,7 +97,7 @@ def search(
         until=until,
         with_jpegs=with_jpegs,
     )
-    return Call(request, lambda response: list(response.hits))
+    return Call(request, Hits)
 
 
 def add_frames(stream: str, frames: Iterable[tuple[bytes, float | None]]) -> Call[list[pb.Rejection]]:
@@ -109,7 +117,7 @@ def export(stream: str, *, since: float | None = None, until: float | None = Non
 
 
 def add_stream(name: str, **settings: Any) -> Call[pb.Stream]:
-    """The keywords are fields of StreamSettings. Sizes and ages may be text, such as "2GB" and "30d"."""
+    """The keywords are fields of StreamSettings. Sizes and ages are text, such as "2GB" and "30d"."""
     return Call(pb.AddStreamRequest(settings=_settings(name, settings)), _stream)
 
 

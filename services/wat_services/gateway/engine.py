@@ -33,7 +33,10 @@ class Engine(Protocol):
     ) -> AsyncGenerator[Cited | str | Concluded]:
         """The evidence, pieces of text, then the conclusion. Closing it stops the work."""
 
-    async def search(self, phrase: str, streams: Sequence[str], limit: int, window: Window) -> list[Hit]: ...
+    async def search(
+        self, phrase: str, streams: Sequence[str], limit: int, window: Window
+    ) -> tuple[list[Hit], list[str]]:
+        """The hits, and the streams that could not be searched."""
 
     async def add_frames(self, stream: str, pictures: Sequence[tuple[bytes, float]]) -> Mapping[int, str]:
         """Returns once their effect is stored, with the reason for each position that was rejected."""

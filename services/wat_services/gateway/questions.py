@@ -45,12 +45,15 @@ async def search(site: Site, grant: Grant, request: pb.SearchRequest) -> pb.Sear
     catalog = site.catalog.get()
     names = [grant.stream(name) for name in request.streams] or filter(grant.covers, catalog.streams)
     streams = [name for name in names if catalog.find(name).has_labels(request.labels)]
-    hits = await site.engine.search(request.phrase, streams, request.limit or _USUAL_HITS, window_of(request))
+    hits, unsearched = await site.engine.search(
+        request.phrase, streams, request.limit or _USUAL_HITS, window_of(request)
+    )
     return pb.SearchResponse(
         hits=[
             pb.Hit(frame=site.cite(hit, catalog.find(hit.stream), with_jpeg=request.with_jpegs), score=hit.score)
             for hit in hits
-        ]
+        ],
+        unsearched_streams=unsearched,
     )
 
 

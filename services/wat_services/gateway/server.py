@@ -1,6 +1,6 @@
 """Listens for gRPC, with health checks and reflection."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import grpc
@@ -23,8 +23,8 @@ _OPTIONS = [
 
 
 @asynccontextmanager
-async def listening(site: Site) -> AsyncIterator[int]:
-    """Serve the API, and yield its port."""
+async def listening(site: Site, prepare: Callable[[], Awaitable[None]]) -> AsyncIterator[int]:
+    """Serve the API, and yield its port. `prepare` runs once the port is ours, before any call."""
     server = grpc.aio.server(options=_OPTIONS)
     server.add_generic_rpc_handlers(
         [Router(site, {**questions.ROUTES, **frames.ROUTES, **streams.ROUTES, **access.ROUTES})]
@@ -41,6 +41,7 @@ async def listening(site: Site) -> AsyncIterator[int]:
         port = server.add_secure_port(address, credentials) if credentials else server.add_insecure_port(address)
     except RuntimeError:
         raise InputError(f"{address} is in use, or is not this machine's. Choose another with --listen.") from None
+    await prepare()
     await server.start()
     try:
         yield port

@@ -10,7 +10,7 @@ from datetime import tzinfo
 from functools import partial
 from typing import TypeVar
 
-from wat_pipeline.errors import LimitError
+from wat_pipeline.errors import LimitError, StorageError
 from wat_pipeline.results import Hit
 from wat_pipeline.thinking.question import Question
 from wat_pipeline.times import Window
@@ -70,16 +70,25 @@ class Answers:
                 abandoned.set()
                 work.cancel()
 
-    async def search(self, phrase: str, streams: Sequence[str], limit: int, window: Window) -> list[Hit]:
+    async def search(
+        self, phrase: str, streams: Sequence[str], limit: int, window: Window
+    ) -> tuple[list[Hit], list[str]]:
+        unsearched: list[str] = []
+
         def read(stream: str, find: Callable[[Keeper], list[Hit]]) -> list[Hit]:
             self._scheduler.let_watching_catch_up()
-            return self._watcher.keepers.read(stream, find, or_new=True)
+            try:
+                return self._watcher.keepers.read(stream, find, or_new=True)
+            except StorageError:
+                unsearched.append(stream)
+                return []
 
         readers = [partial(read, stream) for stream in dict.fromkeys(streams)]
         with self._place():
-            return await self._run(
+            hits = await self._run(
                 partial(self._watcher.thinker.search, phrase, limit, window, readers), self._scheduler.questions.submit
             )
+        return hits, unsearched
 
     async def _run(self, job: Callable[[], Result], submit: Callable[[Callable[[], Result]], Future[Result]]) -> Result:
         # A model that failed to load is tried again by the job, which then reports why.

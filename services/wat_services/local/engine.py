@@ -12,7 +12,7 @@ from typing import TypeVar
 import torch
 from PIL import Image
 
-from wat_pipeline.errors import ConflictError, LimitError, NotFoundError, StorageError
+from wat_pipeline.errors import LimitError, NotFoundError, StorageError
 from wat_pipeline.results import Frame
 from wat_pipeline.sources.jpegs import encode
 from wat_pipeline.sources.live import LiveSource
@@ -123,8 +123,6 @@ class LocalEngine:
 
     async def delete(self, stream: str) -> None:
         def delete() -> None:
-            if holds := self._status(stream).holds:
-                raise ConflictError(f"The hold {holds[0].id} protects part of {stream!r}. Release it first.")
             self._watcher.delete(stream)
             self._close_lane(stream)
 
@@ -145,7 +143,7 @@ class LocalEngine:
             lane = self._intake.lanes.get(name)
             if lane is None or config != before.streams.get(name):
                 lane = self._intake.lanes[name] = lane or Lane(name, self._watcher.keepers)
-                limit = partial(retention.set_limits, config.disk_budget, self._watcher.settings.hold_quota)
+                limit = partial(retention.set_limits, config.disk_budget, self._watcher.settings)
                 with lane.contained():
                     lane.change(limit)
             self._connect(lane, None if name in catalog.paused else config)

@@ -42,6 +42,7 @@ class Inbox:
         self._skipped: Counter[str] = Counter()
         self._last_wait_s = 0.0
         self._novelty = 0.0
+        self._forgotten = math.inf, math.inf
         self._load, self._load_at = 0.0, time.monotonic()
 
     @property
@@ -69,6 +70,8 @@ class Inbox:
         """A camera's frame. When there is no room, the oldest goes."""
         with self._lock:
             self.last_arrival, self.last_frame_time = time.monotonic(), sample.time
+            if self._forgotten[0] <= sample.time <= self._forgotten[1]:
+                return
             if len(self._live) == _LIVE_FRAMES:
                 self._shed_oldest()
             self._live.append((self.last_arrival, sample))
@@ -112,7 +115,9 @@ class Inbox:
         return skipped
 
     def drop_live(self, since: float, until: float) -> None:
+        """Drop the camera's frames of a forgotten window, also those that it has yet to pass on."""
         with self._lock:
+            self._forgotten = since, min(until, time.time())
             self._live = deque(item for item in self._live if not since <= item[1].time <= until)
 
     def _shed_oldest(self) -> None:

@@ -19,6 +19,7 @@ from wat_services.gateway.server import listening
 from wat_services.gateway.site import Site
 from wat_services.gateway.tokens import Grant, Tokens
 from wat_services.local.engine import LocalEngine
+from wat_services.statuses import AuthenticationError
 from wat_services.stream_config import StreamConfig
 
 _OWNER = Grant(name="local", role="admin")
@@ -31,7 +32,9 @@ async def serve(watcher: Watcher, sources: Mapping[str, str], on_ready: Callable
     settings, stopping = watcher.settings, asyncio.Event()
     home, documents = local_server.server_folder(settings.data_dir), settings.data_dir / "documents"
     tokens = Tokens(Folder(documents / "tokens"))
-    if local_server.TOKEN not in home.names():
+    try:
+        tokens.identify(local_server.recall(settings.data_dir, local_server.TOKEN) or "")
+    except AuthenticationError:
         with suppress(NotFoundError):
             tokens.revoke(_OWNER.name)
         home.create(local_server.TOKEN, tokens.create(_OWNER).encode())
@@ -49,16 +52,14 @@ async def serve(watcher: Watcher, sources: Mapping[str, str], on_ready: Callable
     with telemetry.exporting(settings):
         engine = LocalEngine(watcher)
         site = Site(settings, Document(Folder(documents / "streams"), Catalog), tokens, engine)
-        async with engine.running():
-            await site.change(enter_streams)
-            async with listening(site) as port:
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-                home.create(local_server.ADDRESS, (address := _own_address(settings, port)).encode())
-                _log.info("serving", address=address, streams=len(site.catalog.get().streams))
-                on_ready(address)
-                await stopping.wait()
-                home.delete(local_server.ADDRESS)
+        async with engine.running(), listening(site, lambda: site.change(enter_streams)) as port:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+            home.create(local_server.ADDRESS, (address := _own_address(settings, port)).encode())
+            _log.info("serving", address=address, streams=len(site.catalog.get().streams))
+            on_ready(address)
+            await stopping.wait()
+            home.delete(local_server.ADDRESS)
         _log.info("stopped")
 
 
