@@ -48,7 +48,7 @@ def test_a_short_encoder_is_shared_and_only_the_busiest_streams_lose_frames(watc
             lane.inbox.offer(Sample(media.T0 + second, pictures[second if name.isupper() else second // 10]))
         eventually(lambda: not any(lane.saving for lane in intake.lanes.values()))
         intake.step()  # Room for four frames a second, where six and a fifth are new.
-        assert max(lane.inbox.lag_s for lane in intake.lanes.values()) <= (15 if second < 30 else 5)
+        assert max(lane.inbox.lag_s for lane in intake.lanes.values()) <= (15 if second < 45 else 5)
     intake.close()
     busy, quiet = ([watcher.counters(name) for name in names] for names in ("ABCDEF", "xy"))
     assert [(counters.admitted, counters.shed) for counters in quiet] == [(12, 0), (12, 0)]

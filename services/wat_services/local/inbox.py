@@ -12,7 +12,7 @@ from wat_pipeline.sources.pictures import Sample, Unreadable, still_sample
 
 _LIVE_FRAMES = 15  # Room for one HLS segment.
 _LOAD_MEMORY_S = 60.0
-_NOVELTY_MEMORY_FRAMES = 20  # So one visit of up to 13 s does not make a stream busy.
+_NOVELTY_MEMORY_FRAMES = 30  # So one visit of up to 20 s does not make a stream busy.
 _STALE_S = 3.0
 _EARLIEST_TIME = 946_684_800  # The year 2000. An earlier stamp is a clock that was never set.
 _MOST_AHEAD_S = 60
