@@ -4,12 +4,11 @@ import os
 import time as clock
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from wat_pipeline.errors import InputError, NotFoundError
+from wat_pipeline.errors import InputError
 from wat_pipeline.memory.entries import Entries
 from wat_pipeline.memory.eviction import eviction_rule
 from wat_pipeline.memory.stream_memory import Counters
@@ -67,9 +66,7 @@ class Watcher:
         """
         start = None if start is None else check_time(start, "start")
         viewing = Viewing(open_source(path), self.recipe, start, check_window(None, until)[1])
-        record = None
-        with suppress(NotFoundError):
-            record = self.keepers.read(stream, viewing.done)
+        record = self.keepers.read(stream, viewing.done, or_new=True)
         if record is None:
             with self.keepers.writing(stream) as keeper:
                 record = viewing.done(keeper) or viewing.watch(keeper, on_progress)

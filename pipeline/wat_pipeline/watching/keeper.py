@@ -102,14 +102,16 @@ class Keeper:
         if not self._still_stands(lookout.pace):
             lookout.pace.interrupt()
         batch: list[Sighting] = []
+        new_frames, spare_bytes = 0, self.budget.segment_bytes
         for sample in samples:
             self.unsaved = True
             if isinstance(sample, Sample) and (sighting := lookout.look(sample, gapless=gapless)):
                 batch.append(sighting)
+                new_frames += bool(sighting.jpeg)
+                spare_bytes -= len(sighting.jpeg)
             else:
                 self.state.counters.unreadable += 1
-            sizes = [len(sighting.jpeg) for sighting in batch if sighting.jpeg]
-            if len(sizes) == most_new or len(batch) == _LONGEST_BATCH or sum(sizes) >= self.budget.segment_bytes:
+            if new_frames == most_new or len(batch) == _LONGEST_BATCH or spare_bytes <= 0:
                 break
         return batch
 
