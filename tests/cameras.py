@@ -13,7 +13,8 @@ from types import SimpleNamespace
 import av
 
 import media
-from programs import free_port, listening, program
+from programs import listening, program
+from wat_services.sandbox.programs import free_port
 
 PASSWORD, ENCODED_PASSWORD = "p@ss:w/rd#1%", "p%40ss%3Aw%2Frd%231%25"
 HUB_PASSWORD, ENCODED_HUB_PASSWORD = "p@ssw/rd#1%", "p%40ssw%2Frd%231%25"  # Over RTSP, mediamtx refuses a colon.

@@ -6,9 +6,11 @@ from hypothesis import settings
 
 import media
 import tiny
+from programs import installed
 from wat_pipeline import Watcher
 from wat_pipeline.models.models import Models
 from wat_pipeline.settings import load_settings
+from wat_services.sandbox.parts import object_store
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -26,7 +28,16 @@ def _no_user_settings(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("WAT_CONFIG", str(home / "wat.toml"))
         patch.setenv("WAT_DATA_DIR", str(home / "data"))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """The settings of a real MinIO. It is shared, so add a prefix of your own to `s3_url`."""
+    server, settings = installed(object_store, tmp_path_factory.mktemp("minio"))
+    with server:
+        yield settings
 
 
 @pytest.fixture(scope="session")

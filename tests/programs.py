@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -14,16 +13,23 @@ import pytest
 from typer.testing import CliRunner
 
 from wat_services.cli.main import app
+from wat_services.sandbox.programs import MissingProgramError, find_program
 
 PROJECT = Path(__file__).parents[1]
 WAT = Path(sys.executable).with_name("wat")
 PATH = os.pathsep.join([str(PROJECT / ".tools/bin"), os.environ["PATH"]])
 
 
-def program(name, remedy="run `make tools`"):
-    if found := shutil.which(name, path=PATH):
-        return found
-    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}: {remedy}")
+def installed(find, *arguments):
+    """Outside CI, a test whose program is missing is skipped."""
+    try:
+        return find(*arguments)
+    except MissingProgramError as error:
+        return (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+def program(name, *remedy):
+    return installed(find_program, name, *remedy)
 
 
 def run(*command, **options):
@@ -39,11 +45,6 @@ def eventually(check, seconds=30):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
         time.sleep(0.1)
     return result
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextmanager

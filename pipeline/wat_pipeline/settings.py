@@ -38,7 +38,7 @@ class Settings(BaseSettings):
 
     descriptor_model: str = "google/siglip2-base-patch16-224"
     model: str | None = None
-    fusion: UserPath | None = None
+    trained: UserPath | None = None
     api_url: HttpUrl | None = Field(None, repr=False)
     api_key: SecretStr | None = Field(None, repr=False)
     evidence_frames: int | None = Field(None, ge=1, le=64)
@@ -61,6 +61,41 @@ class Settings(BaseSettings):
     max_questions: int = Field(16, ge=1)
     otlp_url: HttpUrl | None = Field(None, repr=False)
     metrics_listen: Address | None = None
+
+    kafka: str | None = None
+    kafka_topic: str = Field("wat.frames", pattern=r"^[A-Za-z0-9._-]{1,200}$")
+    kafka_tls: bool | None = None
+    kafka_ca: UserPath | None = None
+    kafka_cert: UserPath | None = None
+    kafka_key: UserPath | None = None
+    kafka_sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = Field(None, repr=False)
+    kafka_partitions: int = Field(12, ge=1, le=10_000)
+    kafka_retention: Duration = Field("24h", validate_default=True)  # type: ignore[assignment]
+    kafka_partition_bytes: ByteSize = Field(ByteSize(5_000_000_000), ge=10_000_000)
+    publish_buffer: ByteSize = Field(ByteSize(100_000_000), ge=1_000_000)
+
+    s3_url: HttpUrl | None = Field(None, repr=False)
+    s3_region: str = "us-east-1"
+    s3_access_key: SecretStr | None = Field(None, repr=False)
+    s3_secret_key: SecretStr | None = Field(None, repr=False)
+    s3_ca: UserPath | None = None
+
+    ray_address: str | None = None
+    keepers: int = Field(1, ge=1)
+    encoders: int = Field(1, ge=1)
+    retrievers: int = Field(1, ge=1)
+    reasoners: int = Field(1, ge=1)
+    max_encoders: int | None = Field(None, ge=1)
+    max_reasoners: int | None = Field(None, ge=1)
+    model_cpus: int = Field(0, ge=0)
+    keeper_gpus: float = Field(0, ge=0, le=1)
+    encoder_gpus: float | None = Field(None, ge=0, le=1)
+    retriever_gpus: float = Field(0, ge=0, le=1)
+    reasoner_gpus: float | None = Field(None, ge=0, le=1)
+    encoder_batch: int | None = Field(None, ge=1, le=1024)
+    admin_token: SecretStr | None = Field(None, repr=False, min_length=32)
 
     server: str | None = None
     token: SecretStr | None = Field(None, repr=False)

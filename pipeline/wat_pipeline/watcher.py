@@ -22,7 +22,7 @@ from wat_pipeline.sources.pictures import Sample, Unreadable, still_sample
 from wat_pipeline.thinking.question import MAX_HITS, Question, check_text
 from wat_pipeline.thinking.thinker import Thinker
 from wat_pipeline.times import check_time, check_window
-from wat_pipeline.watching.describers import Describer, SiglipDescriber, VlmDescriber
+from wat_pipeline.watching.describers import describer_for
 from wat_pipeline.watching.footage import OnProgress, Viewing
 from wat_pipeline.watching.keeper import Keeper
 from wat_pipeline.watching.streams import Streams
@@ -40,8 +40,7 @@ class Watcher:
         self.models = models or Models(self.settings)
         profile = profile_for(self.settings)
         eviction_rule(profile.eviction)  # A misspelt name fails now, not when memory fills.
-        describer = SiglipDescriber(self.models) if profile.descriptor == "siglip" else VlmDescriber(self.models)
-        self.describer: Describer = describer
+        self.describer = describer = describer_for(profile, self.models)
         self.thinker = Thinker(self.settings, self.models, describer)
         self.recipe = f"{profile} {describer.tag} {self.settings.disk_budget:d} {self.settings.ignore}"
         """Everything but the footage that decides what memory holds."""

@@ -6,9 +6,9 @@ import media
 from programs import wat
 from wat_pipeline import InputError
 from wat_services.bench import footprint, recall
-from wat_services.bench.clips import load_clips
 from wat_services.bench.footage import one_stream
-from wat_services.bench.report import Share
+from wat_training.clips import load_clips
+from wat_training.report import Share
 
 
 @pytest.fixture

@@ -6,13 +6,14 @@ import trustme
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import media
-from programs import free_port, refusal
+from programs import refusal
 from wat_pipeline import InputError
 from wat_pipeline.settings import load_settings
 from wat_protos.v1 import wat_pb2 as pb
 from wat_protos.v1 import wat_pb2_grpc
 from wat_services.client import AccessError, AuthenticationError, Client, UnavailableError
 from wat_services.client.connection import Connection
+from wat_services.sandbox.programs import free_port
 
 METHODS = [method for service in pb.DESCRIPTOR.services_by_name.values() for method in service.methods]
 ALLOWED = {

@@ -17,11 +17,12 @@ from PIL import Image
 
 import media
 from cameras import ENCODED_HUB_PASSWORD, ENCODED_PASSWORD, HUB_PASSWORD, PASSWORD, http_camera, mediamtx, publishing
-from programs import WAT, eventually, free_port, listening, program, run
+from programs import WAT, eventually, listening, program, run
 from wat_pipeline import InputError
 from wat_pipeline.sources.live import LiveSource
 from wat_protos.v1 import wat_pb2 as pb
 from wat_services.client import Client
+from wat_services.sandbox.programs import free_port
 
 LOGIN = {"username": "me", "password": PASSWORD}
 LIVE, STALLED = pb.Status.STATE_LIVE, pb.Status.STATE_STALLED

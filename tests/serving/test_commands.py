@@ -7,8 +7,9 @@ import pytest
 
 import media
 from media import T0
-from programs import PATH, PROJECT, free_port, program, refusal, run, wat
+from programs import PATH, PROJECT, program, refusal, run, wat
 from wat_pipeline import InputError, NotFoundError
+from wat_services.sandbox.programs import free_port
 
 
 @pytest.fixture(autouse=True)
@@ -94,7 +95,7 @@ def test_the_grpcurl_example(server, example_environment, tmp_path):
 
 
 def test_the_go_example(server, admin, name, example_environment):
-    go, buf = program("go", "install Go"), program("buf")
+    go, buf = program("go", "Install Go."), program("buf")
     admin.add_frames(name, media.live([0]))
     options = {"cwd": PROJECT / "examples/go", "env": example_environment}
     run(buf, "generate", **options)

@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prometheus_client.parser import text_string_to_metric_families
 
 import media
-from programs import free_port
+from wat_services.sandbox.programs import free_port
 
 
 def test_traces_metrics_and_logs(start_server):

@@ -64,7 +64,7 @@ def test_the_paper_reads_short_term_memory_then_the_32_best(open_watcher):
     descriptors = torch.stack([features.tokens.mean(0) for features in maps])
     query = vlm.model.get_input_embeddings()(torch.tensor(vlm.processor.tokenizer.encode("Who came?"))).mean(0)
     best = torch.cosine_similarity(descriptors, query[None]).topk(32).indices.tolist()
-    rows = watcher.thinker.select(Question("Who came?"), entries)
+    rows = watcher.thinker.finder.select(watcher.thinker.finder.query(Question("Who came?"), 4), entries)
     assert rows[:16] == list(range(44, 60))
     assert sorted(rows[16:]) == sorted(best)
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 import media
-from programs import free_port, listening
+from programs import listening
 from wat_pipeline import ModelError
 from wat_pipeline.models.hardware import SMALL_VLM
+from wat_services.sandbox.programs import free_port
 
 
 @pytest.fixture

@@ -3,28 +3,22 @@
 import heapq
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import UTC, tzinfo
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from itertools import chain, islice
 
-import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from wat_pipeline.errors import NotFoundError
-from wat_pipeline.memory.entries import Entries
 from wat_pipeline.models.hardware import LARGE_VLM
 from wat_pipeline.models.models import Models
 from wat_pipeline.profiles import profile_for
 from wat_pipeline.results import Frame, Hit
 from wat_pipeline.settings import Settings
-from wat_pipeline.thinking import evidence
-from wat_pipeline.thinking.fusion import Fusion
+from wat_pipeline.thinking.finder import Evidence, Finder
 from wat_pipeline.thinking.prompt import build_prompt
-from wat_pipeline.thinking.question import Question, as_plain_text
+from wat_pipeline.thinking.question import Question
 from wat_pipeline.thinking.readers import LocalReader, Reader
-from wat_pipeline.times import Window, format_time
+from wat_pipeline.times import Window
 from wat_pipeline.tracing import tracer
 from wat_pipeline.watching.describers import Describer
 from wat_pipeline.watching.keeper import Keeper
@@ -33,79 +27,32 @@ ReadStream = Callable[[Callable[[Keeper], list[Hit]]], list[Hit]]
 """Runs a function on one stream's keeper."""
 
 
-@dataclass(frozen=True)
-class Evidence:
-    frames: list[Frame]
-    """In the order that the model reads them."""
-    as_of: float
-
-    @property
-    def cited(self) -> list[Frame]:
-        return sorted(dict.fromkeys(self.frames), key=lambda frame: frame.time)
-
-
 class Thinker:
     def __init__(self, settings: Settings, models: Models, describer: Describer) -> None:
         self._settings = settings
         self._profile = profile_for(settings)
         self._models = models
-        self._describer = describer
-        self._fusion = cache(lambda width: Fusion(width).to(models.hardware.memory_device))
+        self.finder = Finder(settings, describer.embed, models.hardware.memory_device)
 
     def load(self) -> None:
-        """Have the models ready now, not at the first question."""
-        self.embed("ready")
+        """Have the model that answers ready now, not at the first question."""
         if self._settings.api_url is None:
             self._models.vlm.token_id("ready")
 
-    def embed(self, text: str) -> Tensor:
-        return self._describer.embed(as_plain_text(text)).to(self._models.hardware.memory_device)
-
-    @torch.inference_mode()
-    def score(self, query: Tensor, entries: Entries) -> Tensor:
-        """Each entry's cosine similarity to the query, once fused with short-term memory."""
-        descriptors = entries.descriptors.to(query)
-        fused = self._fusion(len(query))(query, descriptors[-evidence.SHORT_TERM :])
-        return descriptors @ normalize(fused, dim=0)
-
     def search(self, phrase: str, limit: int, window: Window, streams: Iterable[ReadStream]) -> list[Hit]:
-        query, best = self.embed(phrase), list[Hit]()
+        vector, best = self.finder.embed(phrase), list[Hit]()
         for read in streams:
-            hits = read(partial(self._find, query, limit, window, best[-1].score if len(best) == limit else -1))
+            hits = read(partial(self._find, vector, limit, window, best[-1].score if len(best) == limit else -1))
             best = heapq.nlargest(limit, best + hits, key=lambda hit: hit.score)
         return best
 
-    def _find(self, query: Tensor, limit: int, window: Window, to_beat: float, keeper: Keeper) -> list[Hit]:
+    def _find(self, vector: Tensor, limit: int, window: Window, to_beat: float, keeper: Keeper) -> list[Hit]:
         """The stream's best frames. Those that score below `to_beat` are not even read."""
-        if not (entries := keeper.memory.window(*window)):
-            return []
-        scores = self.score(query, entries).cpu()
-        best = scores.argsort(descending=True, stable=True)[:limit]
-        best = best[scores[best] >= to_beat]
-        frames = keeper.frames(entries.rows[best.tolist()])
-        return [Hit(**vars(frame), score=score) for frame, score in zip(frames, scores[best].tolist(), strict=True)]
+        rows, scores = self.finder.rank(vector, keeper.memory.window(*window), limit, to_beat)
+        return [Hit(**vars(frame), score=score) for frame, score in zip(keeper.frames(rows), scores, strict=True)]
 
     def gather(self, question: Question, window: Window, keeper: Keeper) -> Evidence:
-        with tracer.start_as_current_span("retrieve"):
-            if not (entries := keeper.memory.window(*window)):
-                rows = keeper.memory.entries.rows
-                held = (
-                    f"{format_time(rows['time'][0])} to {format_time(rows['until'].max())}" if len(rows) else "nothing"
-                )
-                raise NotFoundError(f"Memory has no frame in that window. It covers {held}.")
-            frames = keeper.frames(entries.rows[self.select(question, entries)])
-            return Evidence(frames, as_of=float(entries.rows["until"].max()))
-
-    def select(self, question: Question, entries: Entries) -> list[int]:
-        """The rows to read, in reading order."""
-        count = self._settings.evidence_frames
-        if self._profile.evidence == "published":
-            scores = self.score(self.embed(question.text), entries)
-            return evidence.published(entries, scores, count or evidence.PUBLISHED_RETRIEVED)
-        if question.tense == "now":
-            return evidence.present(entries, count or self.usual_frames)
-        scores = self.score(self.embed(question.text), entries)
-        return evidence.focused(entries, scores, question.tense, count or self.usual_frames)
+        return self.finder.gather(self.finder.query(question, self.usual_frames), window, keeper)
 
     def answer(
         self, question: Question, frames: Sequence[Frame], on_text: Callable[[str], None], zone: tzinfo = UTC

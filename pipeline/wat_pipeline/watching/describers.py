@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from wat_pipeline.models.models import Models
 from wat_pipeline.models.vlm import Features
+from wat_pipeline.profiles import Profile
 from wat_pipeline.watching.focus import Focus, unpack_focus
+
+if TYPE_CHECKING:  # Those who only use descriptions need not import transformers.
+    from wat_pipeline.models.models import Models
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Describer(Protocol):
 class SiglipDescriber:
     """SigLIP2's vector, leaning towards the part of the picture that changed."""
 
-    models: Models
+    models: "Models"
 
     @property
     def tag(self) -> str:
@@ -54,7 +57,7 @@ class SiglipDescriber:
 class VlmDescriber:
     """As published: the vision-language model's feature map averaged over space."""
 
-    models: Models
+    models: "Models"
 
     @property
     def tag(self) -> str:
@@ -72,3 +75,7 @@ class VlmDescriber:
 
     def embed(self, text: str) -> Tensor:
         return self.models.vlm.embed_text(text)
+
+
+def describer_for(profile: Profile, models: "Models") -> Describer:
+    return SiglipDescriber(models) if profile.descriptor == "siglip" else VlmDescriber(models)

@@ -9,10 +9,10 @@ from tqdm import tqdm
 from wat_pipeline.results import Frame
 from wat_pipeline.thinking.question import Question
 from wat_pipeline.watcher import Watcher
-from wat_services.bench.clips import Clip, LabelledQuestion
 from wat_services.bench.footage import Shot, one_stream, timed
-from wat_services.bench.report import Report, Row, Share, Spread
 from wat_services.bench.rig import PAPER, new_report, scratch_watcher, stopwatch
+from wat_training.clips import Clip, LabelledQuestion
+from wat_training.report import Report, Row, Share, Spread
 
 _TIMED_QUESTIONS = 9
 

@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from wat_protos.v1 import wat_pb2 as pb
 from wat_services.bench.footage import Shot, write_stills
-from wat_services.bench.report import Row, Spread
 from wat_services.bench.server import running_server
 from wat_services.client import Client, UnavailableError
+from wat_training.report import Row, Spread
 
 _EPOCH = 1_700_000_000
 _LIFE_S = (1.0, 7.0)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from wat_pipeline.models.pixels import decode
 from wat_pipeline.sources.jpegs import encode
-from wat_services.bench.clips import Clip, Event
+from wat_training.clips import Clip, Event
 
 SCENE_FRAMES = 30
 _NOISE_SIGMA = 4.0

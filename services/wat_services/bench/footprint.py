@@ -16,8 +16,8 @@ from wat_pipeline.storage.folder import Folder
 from wat_pipeline.watching.describers import Description
 from wat_pipeline.watching.focus import Focus
 from wat_pipeline.watching.keeper import Keeper
-from wat_services.bench.report import Row
 from wat_services.bench.simulation import Described
+from wat_training.report import Row
 
 _BUDGET = 50_000_000
 _FILLINGS = 1.5  # How many times over the first reading has filled the budget.

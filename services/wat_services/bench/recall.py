@@ -11,11 +11,11 @@ from wat_pipeline.memory.stream_memory import Room
 from wat_pipeline.storage.compaction import Budget
 from wat_pipeline.watcher import Watcher
 from wat_services.bench import footprint, simulation
-from wat_services.bench.clips import Clip, Event
 from wat_services.bench.footage import Shot, one_stream, timed
-from wat_services.bench.report import Report, Row, Share
 from wat_services.bench.rig import PAPER, new_report, scratch_watcher
 from wat_services.bench.simulation import DAY_S, HOUR_S, Described, Schedule
+from wat_training.clips import Clip, Event
+from wat_training.report import Report, Row, Share
 
 _RULES: dict[str, EvictionRule] = {
     "default": nearest_duplicates,
@@ -80,7 +80,7 @@ def _watch(watcher: Watcher, shots: Sequence[Shot]) -> Entries:
 
 def _search(watcher: Watcher, clips: Sequence[Clip], shots: Sequence[Shot], entries: Entries) -> Row:
     def is_first(clip: Clip, event: Event) -> bool:
-        best = watcher.thinker.score(watcher.thinker.embed(event.text), entries).argmax()
+        best = watcher.thinker.finder.score(watcher.thinker.finder.embed(event.text), entries).argmax()
         return shots[int(entries.rows["time"][int(best)])].shows(clip, event)
 
     return _by_event(clips, is_first)

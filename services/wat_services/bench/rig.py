@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 from wat_pipeline.watcher import Watcher
-from wat_services.bench.report import Report
+from wat_training.report import Report
 
 PAPER = "paper (untrained)"
 

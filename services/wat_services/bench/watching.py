@@ -8,10 +8,10 @@ from functools import partial
 from tqdm import tqdm
 
 from wat_pipeline.watcher import Watcher
-from wat_services.bench.clips import Clip
 from wat_services.bench.footage import Shot, busy_camera, idle_camera, timed
-from wat_services.bench.report import Report, Row, Spread
 from wat_services.bench.rig import PAPER, new_report, scratch_watcher, stopwatch
+from wat_training.clips import Clip
+from wat_training.report import Report, Row, Spread
 
 _STOCK = f"{PAPER}, stock kernels"
 _PAPER_FRAMES = 24  # It has no gate, so any frames cost it the same.

@@ -9,7 +9,7 @@ from wat_services.cli import options as flag
 from wat_services.cli.output import print_json
 
 if TYPE_CHECKING:
-    from wat_services.bench.report import Report
+    from wat_training.report import Report
 
 app = typer.Typer(help="Measure the default profile beside its baselines.", no_args_is_help=True)
 
@@ -25,7 +25,7 @@ def watch(
 ) -> None:
     """Frames watched per second, on busy and on idle cameras."""
     from wat_services.bench import watching
-    from wat_services.bench.clips import load_clips
+    from wat_training.clips import load_clips
 
     _show(watching.run(load_clips(folder), repeats), json)
 
@@ -34,7 +34,7 @@ def watch(
 def ask(folder: Clips, capacity: Entries = 768, json: flag.Json = False) -> None:
     """Right answers, and the time to the first token."""
     from wat_services.bench import asking
-    from wat_services.bench.clips import load_clips
+    from wat_training.clips import load_clips
 
     _show(asking.run(load_clips(folder), capacity), json)
 
@@ -48,7 +48,7 @@ def recall(
 ) -> None:
     """What search finds, what the gate and eviction keep, and the room that it takes."""
     from wat_services.bench import recall
-    from wat_services.bench.clips import load_clips
+    from wat_training.clips import load_clips
 
     _show(recall.run(load_clips(folder), capacity, days), json)
 
@@ -63,7 +63,7 @@ def serve(
 ) -> None:
     """What gRPC costs, lag with many cameras, and what a crash loses."""
     from wat_services.bench import serving
-    from wat_services.bench.clips import load_clips
+    from wat_training.clips import load_clips
 
     _show(serving.run(load_clips(folder), cameras, seconds, kills), json)
 

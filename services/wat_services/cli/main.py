@@ -10,7 +10,7 @@ from setproctitle import setproctitle
 
 from wat_pipeline.errors import WatError
 from wat_pipeline.sources.addresses import is_url, shown
-from wat_services.cli import bench, doctor, evidence, questions, serve, streams, tokens
+from wat_services.cli import bench, doctor, evaluation, evidence, questions, serve, streams, tokens, training
 from wat_services.cli.options import TIME_HELP
 from wat_services.cli.output import printable
 
@@ -29,6 +29,8 @@ app.command()(doctor.doctor)
 streams.app.add_typer(evidence.app)
 app.add_typer(streams.app, name="streams")
 app.add_typer(tokens.app, name="token")
+app.add_typer(training.app)
+app.add_typer(evaluation.app)
 app.add_typer(bench.app, name="bench")
 
 

@@ -36,7 +36,12 @@ class Answers:
 
     def start_loading(self) -> None:
         """Load the models in the background, while watching goes on."""
-        self._loading = self._threads.submit(self._watcher.thinker.load)
+
+        def load() -> None:
+            self._watcher.thinker.finder.embed("ready")
+            self._watcher.thinker.load()
+
+        self._loading = self._threads.submit(load)
 
     async def ask(
         self, stream: str, question: Question, window: Window, zone: tzinfo

@@ -1,0 +1,5 @@
+"""`wat eval`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`wat train` and `wat data`."""
+
+import typer
+
+app = typer.Typer()

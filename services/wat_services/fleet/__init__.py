@@ -1,0 +1,1 @@
+"""The engine spread over Kafka, Ray and S3."""

@@ -1,0 +1,1 @@
+"""A real broker, object store and Ray cluster on loopback, for trials, tests and benchmarks."""
