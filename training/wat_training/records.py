@@ -1,4 +1,4 @@
-"""The one reader of annotation files: a JSON list or JSON Lines, gzipped or not, one row in memory at a time."""
+"""The one reader of annotation files, in flat memory: a JSON list or JSON Lines, gzipped or not, or Parquet."""
 
 import gzip
 import json
@@ -21,11 +21,11 @@ _PIECE = 65_536  # Characters. A whole list may be on one line.
 def read_records(path: Path, shape: type[Record], *, under: str | None = None) -> Iterator[Record]:
     """The file's rows, validated by pydantic. With `under`, the file is an object that holds the list at that key."""
     adapter = TypeAdapter(shape)
-    for place, row in _rows(path, under):
-        yield check_record(row, adapter, f"{path}, {place}")
+    for place, row in _parquet_rows(path) if path.suffix.lower() == ".parquet" else _json_rows(path, under):
+        yield _check(row, adapter, f"{path}, {place}")
 
 
-def check_record(row: object, adapter: TypeAdapter[Record], place: str) -> Record:
+def _check(row: object, adapter: TypeAdapter[Record], place: str) -> Record:
     try:
         return adapter.validate_python(row)
     except ValidationError as error:
@@ -34,7 +34,18 @@ def check_record(row: object, adapter: TypeAdapter[Record], place: str) -> Recor
         raise InputError(f"{place}{field}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}.") from None
 
 
-def _rows(path: Path, under: str | None) -> Iterator[tuple[str, Any]]:
+def _parquet_rows(path: Path) -> Iterator[tuple[str, Any]]:
+    from pyarrow import ArrowException, parquet  # Slow to import, and seldom needed.
+
+    try:
+        with path.open("rb") as file:
+            rows = (row for batch in parquet.ParquetFile(file).iter_batches() for row in batch.to_pylist())
+            yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
+    except (OSError, ArrowException) as error:
+        raise _unreadable(path, error) from None
+
+
+def _json_rows(path: Path, under: str | None) -> Iterator[tuple[str, Any]]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as raw:
@@ -46,7 +57,7 @@ def _rows(path: Path, under: str | None) -> Iterator[tuple[str, Any]]:
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+        raise _unreadable(path, error) from None
 
 
 def _lines(path: Path, text: TextIO) -> Iterator[tuple[str, Any]]:
@@ -78,3 +89,7 @@ def _list_items(path: Path, text: TextIO, under: str | None) -> Iterator[tuple[s
 
 def _not_json(path: Path, line: int, reason: str) -> InputError:
     return InputError(f"{path}, line {line}: this is not valid JSON ({reason.rstrip('.')}).")
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or str(error).rstrip('.')}.")

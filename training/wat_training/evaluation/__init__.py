@@ -1,0 +1,1 @@
+"""Puts benchmarks' questions to the pipeline, and scores its replies."""
