@@ -46,6 +46,7 @@ def profile_for(settings: Settings) -> Profile:
     profile = _PROFILES[settings.profile]
     return replace(
         profile,
+        descriptor=settings.descriptor or profile.descriptor,
         eviction=settings.eviction or profile.eviction,
         capacity=settings.capacity or profile.capacity,
     )

@@ -36,6 +36,7 @@ class Settings(BaseSettings):
     ignore: tuple[Rectangle, ...] = ()
     file_cache: ByteSize = ByteSize(5_000_000_000)
 
+    descriptor: Literal["siglip", "vlm"] | None = None
     descriptor_model: str = "google/siglip2-base-patch16-224"
     model: str | None = None
     trained: UserPath | None = None

@@ -15,9 +15,13 @@ _VARIETY = 0.05
 
 def published(entries: Entries, scores: Tensor, retrieved: int = PUBLISHED_RETRIEVED) -> list[int]:
     """All of short-term memory, then the long-term entries that match best."""
+    return [*range(len(entries))[-SHORT_TERM:], *best_long_term(entries, scores, retrieved)]
+
+
+def best_long_term(entries: Entries, scores: Tensor, count: int) -> list[int]:
     ranked = scores.argsort(descending=True, stable=True).cpu().numpy()
-    best: list[int] = ranked[entries.rows["long_term"][ranked]][:retrieved].tolist()
-    return [*range(len(entries))[-SHORT_TERM:], *best]
+    best: list[int] = ranked[entries.rows["long_term"][ranked]][:count].tolist()
+    return best
 
 
 def present(entries: Entries, count: int) -> list[int]:
