@@ -68,6 +68,19 @@ def serve(
     _show(serving.run(load_clips(folder), cameras, seconds, kills), json)
 
 
+@app.command()
+def search(
+    folder: Clips,
+    entries: Annotated[int, typer.Option(min=1000, metavar="N", help="The size of the index.")] = 1_000_000,
+    json: flag.Json = False,
+) -> None:
+    """The fleet's index beside an exact scan, while entries come and go."""
+    from wat_services.bench import searching
+    from wat_training.clips import load_clips
+
+    _show(searching.run(load_clips(folder), entries), json)
+
+
 def _show(report: "Report", json: bool) -> None:
     if json:
         print_json(report.as_json())
