@@ -29,7 +29,7 @@ def add(index, stream, vectors, first=0):
 @pytest.fixture
 def small_scale(monkeypatch):
     """Sketches from a few hundred entries on, and a shortlist that holds a small part of them."""
-    for name, value in {"SAMPLE": 512, "_EXACT_UP_TO": 200, "_SHORTLIST": 100}.items():
+    for name, value in {"SAMPLE": 512, "_EXACT_UP_TO": 200, "_SHORTLIST_PER_ROOT": 1}.items():
         monkeypatch.setattr(index_module, name, value)
 
 
@@ -39,7 +39,7 @@ def test_it_agrees_with_brute_force(sketched, steps):
     chance, index, held = np.random.default_rng(0), FrameIndex(), {}
     with pytest.MonkeyPatch.context() as patch:
         if sketched:  # The shortlist has room for all, so only the bookkeeping can lose an entry.
-            for name, value in {"SAMPLE": 32, "_EXACT_UP_TO": 2, "_BATCH": 8, "_REDRAWN_PER_ADDED": 100}.items():
+            for name, value in {"SAMPLE": 32, "_EXACT_UP_TO": 2, "_BATCH": 8, "_SHORTLIST_PER_ROOT": 20}.items():
                 patch.setattr(index_module, name, value)
         for (action, stream, count), (streams, window), limit in steps:
             present = [id for name, id in held if name == stream]
@@ -107,6 +107,19 @@ def test_it_learns_again_when_the_data_drifts(small_scale):
         index.remove("a", np.arange(first, first + 100))
         add(index, "a", vectors[first : first + 100], 5000 + first)
     assert recall(index, vectors, first=5000) >= 0.95
+
+
+def test_entries_stay_findable_while_sketches_are_redrawn(small_scale, monkeypatch):
+    monkeypatch.setattr(index_module, "_SURPRISE_TO_RELEARN", -1)
+    monkeypatch.setattr(index_module, "_REDRAWN_PER_ADDED", 3)
+    chance, index = np.random.default_rng(0), FrameIndex()
+    vectors = unit(chance.normal(size=(9000, 32)))
+    add(index, "a", vectors[:3000])
+    for first in range(3000, 9000, 200):
+        index.remove("a", np.arange(first - 3000, first - 2800))
+        add(index, "a", vectors[first : first + 200], first)
+        for id in range(first - 2800, first + 200, 100):
+            assert index.search(vectors[id].astype(np.float32), 1, None, ALWAYS)[0][1] == id
 
 
 def test_identical_frames_neither_hide_another_nor_run_short(small_scale):

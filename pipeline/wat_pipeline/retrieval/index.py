@@ -1,5 +1,6 @@
 """An index of the frames of many streams: a scan of small sketches, then exact scores for the best of them."""
 
+import math
 from collections.abc import Collection, Iterator
 
 import faiss
@@ -10,7 +11,7 @@ from wat_pipeline.retrieval.sketches import SAMPLE, Sketches
 from wat_pipeline.retrieval.slots import Slots
 
 _EXACT_UP_TO = 8192  # Scoring this many costs about as much as a scan of a million sketches.
-_SHORTLIST, _SHORTLIST_PER_HIT = 4000, 10
+_SHORTLIST_PER_ROOT, _SHORTLIST_PER_HIT = 4, 10  # For the best ten of a million, 4,100.
 _BATCH = 256  # Vectors that stay in the CPU's cache.
 _SURPRISE_TO_RELEARN = 1.0  # For each entry held.
 _REDRAWN_PER_ADDED, _MOST_REDRAWN = 16, 32_768
@@ -72,13 +73,14 @@ class FrameIndex:
             if len(slots) <= _EXACT_UP_TO:
                 return slots
         matches = self._slots.matching(streams, window)
-        if not self._sketches or np.count_nonzero(matches) <= _EXACT_UP_TO:
+        count = np.count_nonzero(matches)
+        if not self._sketches or count <= _EXACT_UP_TO:
             return np.flatnonzero(matches)
         unsketched = np.fromiter(self._unsketched, np.int64)
         unsketched = unsketched[matches[unsketched]]
         matches[unsketched] = False
-        shortlist = self._sketches.shortlist(query, _SHORTLIST + _SHORTLIST_PER_HIT * limit, matches)
-        return np.concatenate([shortlist, unsketched])
+        wanted = _SHORTLIST_PER_ROOT * math.isqrt(count) + _SHORTLIST_PER_HIT * limit
+        return np.concatenate([self._sketches.shortlist(query, wanted, matches), unsketched])
 
     def _best(
         self, query: NDArray[np.float32], count: int, slots: NDArray[np.int64]

@@ -10,6 +10,8 @@ SAMPLE = 8192
 
 _PARTS = 191  # With the error's, an even number of 4-bit codes.
 _AXES = 4 * _PARTS
+_BLOCK = 32  # Larger blocks are as fast, but FAISS 1.16's packer writes them wrongly.
+_ONE_QUERY_KERNEL = 15  # The default is made for batches of queries, and takes 60% longer.
 _ERROR_LEVELS = np.geomspace(0.05, 1.5, 16)
 _DOUBT = 1.5  # Standard deviations. A vector that was sketched badly gets the benefit of the doubt.
 _LEAST_ERROR = 0.05
@@ -26,14 +28,15 @@ class Sketches:
         self._axes = _balanced_axes(taught - self._mean)
         parts = self._axes.shape[1]
         # FAISS's type stubs lack much of this class.
-        self._index: Any = faiss.IndexPQFastScan(self._axes[0].size, parts, 4, faiss.METRIC_INNER_PRODUCT)
+        self._index: Any = faiss.IndexPQFastScan(self._axes[0].size, parts, 4, faiss.METRIC_INNER_PRODUCT, _BLOCK)
+        self._index.implem = _ONE_QUERY_KERNEL
         self._index.pq.cp.niter = 8
         self._index.train(self._project(taught - self._mean))
         centroids = faiss.vector_to_array(self._index.pq.centroids).reshape(parts, len(_ERROR_LEVELS), -1)
         centroids[-1] = 0
         centroids[-1, :, 0] = _ERROR_LEVELS
         faiss.copy_array_to_vector(centroids.ravel(), self._index.pq.centroids)
-        self._packer = self._index.get_CodePacker()
+        self._packer = self._index.get_CodePacker()  # type: ignore[attr-defined]
         self._usual_error = max(np.square(self._encode(unseen)[1]).mean(), _LEAST_ERROR**2)
         self.surprise = 0.0
         """The error beyond the usual that has built up, in vectors' worth. It grows when the data drifts."""
@@ -41,9 +44,9 @@ class Sketches:
     def write(self, slots: NDArray[np.int64], vectors: Floats) -> None:
         codes, errors = self._encode(vectors)
         self.surprise = max(0.0, self.surprise + float(np.sum(errors**2 / self._usual_error - 1)))
-        blocks = self._blocks(int(slots.max()) // self._packer.nvec + 1)
+        blocks = self._blocks(int(slots.max()) // _BLOCK + 1)
         for code, slot in zip(codes, slots.tolist(), strict=True):
-            block, place = divmod(slot, self._packer.nvec)
+            block, place = divmod(slot, _BLOCK)
             self._packer.pack_1(code, place, blocks[block, None])
 
     def shortlist(self, query: Floats, count: int, allowed: NDArray[np.bool_]) -> NDArray[np.int64]:
@@ -78,7 +81,7 @@ class Sketches:
         if (held := index.codes.size()) < least * size:
             index.codes.resize(least * size)
             faiss.rev_swig_ptr(index.codes.data(), least * size)[held:] = 0
-            index.ntotal = index.ntotal2 = least * self._packer.nvec
+            index.ntotal = index.ntotal2 = least * _BLOCK
         blocks: NDArray[np.uint8] = faiss.rev_swig_ptr(index.codes.data(), index.codes.size())
         return blocks.reshape(-1, size)
 

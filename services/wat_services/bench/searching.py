@@ -72,7 +72,7 @@ def measure(views: NDArray[np.float32], queries: NDArray[np.float32], entries: i
         _Case("2% of the streams, 30 minutes", streams=0.02, day=1 / 48),
         _Case("none, all threads", threads=threads),
     ]
-    trials = defaultdict(list)
+    trials: dict[_Case, list[_Trial]] = defaultdict(list)
     try:
         faiss.omp_set_num_threads(1)
         fleet = _Fleet(views, entries // _PER_STREAM)
@@ -87,9 +87,11 @@ def measure(views: NDArray[np.float32], queries: NDArray[np.float32], entries: i
                 trials[case].append(fleet.search(query, case))
     finally:
         faiss.omp_set_num_threads(threads)
+    whole_s = {c.threads: statistics.median(t.flat_s for t in trials[c]) for c in cases if c.streams == c.day == 1}
+    rows = [_row(case, trials[case], whole_s[case.threads]) for case in cases]
     seconds, size = fleet.seconds, len(fleet.index)
     return {
-        f"The best {_HITS} of {size:,} entries for {len(queries)} texts": [_row(c, trials[c]) for c in cases],
+        f"The best {_HITS} of {size:,} entries for {len(queries)} texts": rows,
         "Upkeep": [
             {"measure": "real descriptors behind the entries", "value": views.shape[0] * views.shape[1]},
             {"measure": "peak RAM an entry, bytes", "value": (_peak_ram() - before) / size},
@@ -157,7 +159,7 @@ class _Fleet:
         return _Trial(int(matches.sum()), index_s, flat_s, [id in found for id in self._ids[rows[rows >= 0]]])
 
 
-def _row(case: _Case, trials: Sequence[_Trial]) -> Row:
+def _row(case: _Case, trials: Sequence[_Trial], whole_s: float) -> Row:
     index, flat = Spread.of([1000 * t.index_s for t in trials]), Spread.of([1000 * t.flat_s for t in trials])
     return {
         "filter": case.name,
@@ -166,6 +168,7 @@ def _row(case: _Case, trials: Sequence[_Trial]) -> Row:
         "index, ms": index,
         "flat scan, ms": flat,
         "times faster": flat.median / index.median,
+        "than a whole scan": 1000 * whole_s / index.median,
         "recall": Share.of(found for trial in trials for found in trial.found),
     }
 
