@@ -77,3 +77,16 @@ def test_qwen_answers_in_both_profiles(tiny_settings, qwen_folder, tmp_path, pro
 def test_another_family_is_pointed_to_a_server(tiny_settings):
     with pytest.raises(ModelError, match="api_url"):
         load_vlm(tiny_settings["descriptor_model"], CPU, square_frames=False, fast_kernels=True)
+
+
+def test_the_loss_of_a_reply_is_the_librarys_own(vlm):
+    inputs = library_inputs(vlm, [JPEGS[0], "What is it?"])
+    tokenizer = vlm.processor.tokenizer
+    reply = torch.tensor([tokenizer.encode(" A wall." + tokenizer.eos_token, add_special_tokens=False)])
+    labels = torch.cat([torch.full_like(inputs.input_ids, -100), reply], 1)
+    for name, rest in {"input_ids": reply, "attention_mask": reply * 0 + 1, "mm_token_type_ids": reply * 0}.items():
+        if name in inputs:
+            inputs[name] = torch.cat([inputs[name], rest], 1)
+    loss = vlm.reply_loss([*vlm.encode(JPEGS[:1]), "What is it?"], " A wall.")
+    torch.testing.assert_close(loss, vlm.model(**inputs, labels=labels).loss, atol=1e-3, rtol=0)
+    assert tokenizer.eos_token_id in torch.tensor(vlm.model.generation_config.eos_token_id)

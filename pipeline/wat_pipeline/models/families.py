@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
+from transformers.vision_utils import get_vision_window_index
 
 from wat_pipeline.errors import ModelError
 from wat_pipeline.models import kernels, pixels
@@ -18,8 +19,12 @@ _QWEN_SIDE = 448
 
 
 class SmolVlm(Vlm):
+    reply_lead = " "
     answer_cue = " Answer:"
     favours_letters = True
+
+    def __init__(self, model: Any, processor: Any) -> None:
+        super().__init__(model, processor, model.model.connector.modality_projection)
 
     def _encode_batch(self, jpegs: Sequence[bytes]) -> list[Features]:
         # Each picture is one tile, as the model sees a video's frames.
@@ -27,9 +32,11 @@ class SmolVlm(Vlm):
         batch = prepare(
             [pixels.decode(jpegs)], do_image_splitting=False, size=prepare.max_image_size, return_tensors="pt"
         )
-        maps = self.model.get_image_features(batch.pixel_values.to(self.model.device)).pooler_output[0]
-        side = math.isqrt(len(maps) // len(jpegs))
-        return [Features(tokens.clone(), (side, side)) for tokens in maps.chunk(len(jpegs))]
+        tower, connector = self.model.model.vision_model, self.model.model.connector
+        patches = tower(batch.pixel_values[0].to(tower.device, tower.dtype)).last_hidden_state
+        maps = connector.pixel_shuffle(patches, connector.scale_factor)
+        side = math.isqrt(maps.shape[1])
+        return [Features(tokens, (side, side)) for tokens in maps]
 
     def _placeholder(self, features: Features) -> str:
         names = self.processor
@@ -39,7 +46,7 @@ class SmolVlm(Vlm):
 
 class QwenVl(Vlm):
     def __init__(self, model: Any, processor: Any, *, square_frames: bool) -> None:
-        super().__init__(model, processor)
+        super().__init__(model, processor, model.model.visual.merger)
         self._square_frames = square_frames
         self._merge = model.config.vision_config.spatial_merge_size
 
@@ -49,9 +56,13 @@ class QwenVl(Vlm):
             pictures = [picture.resize((_QWEN_SIDE, _QWEN_SIDE)) for picture in pictures]
         areas = {"shortest_edge": 56**2, "longest_edge": _QWEN_SIDE**2}  # Despite their names.
         batch = self.processor.image_processor(pictures, size=areas, return_tensors="pt").to(self.model.device)
-        maps = self.model.get_image_features(batch.pixel_values, batch.image_grid_thw).pooler_output
+        tower = self.model.model.visual
+        patches = self.model.get_image_features(batch.pixel_values, batch.image_grid_thw).last_hidden_state
+        # The tower leaves its patches in the order of its attention windows.
+        order = get_vision_window_index(batch.image_grid_thw, self._merge, tower.window_size, tower.patch_size)[0]
         grids = (batch.image_grid_thw[:, 1:] // self._merge).tolist()
-        return [Features(tokens.clone(), (rows, columns)) for tokens, (rows, columns) in zip(maps, grids, strict=True)]
+        maps = patches.unflatten(0, (-1, self._merge**2))[order.argsort()].split([math.prod(grid) for grid in grids])
+        return [Features(tokens, (rows, columns)) for tokens, (rows, columns) in zip(maps, grids, strict=True)]
 
     def _placeholder(self, features: Features) -> str:
         return str(self.processor.image_token) * len(features.tokens)

@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 
 from wat_pipeline.errors import NotFoundError
 from wat_pipeline.memory.entries import Entries, Rows
+from wat_pipeline.models.trained import load_trained
 from wat_pipeline.profiles import profile_for
 from wat_pipeline.results import Frame
 from wat_pipeline.settings import Settings
@@ -49,7 +50,15 @@ class Finder:
         self._is_published = profile_for(settings).evidence == "published"
         self._embed = embed
         self._device = device
-        self._fusion = cache(lambda width: Fusion(width).to(device))
+        self._trained = load_trained(settings)
+        self.fusion = cache(self._load_fusion)
+        """The module for descriptors of a given width, which only the first of them reveals."""
+
+    def _load_fusion(self, width: int) -> Fusion:
+        fusion = Fusion(width)
+        if self._trained:
+            self._trained.update_fusion(fusion)
+        return fusion.to(self._device)
 
     def embed(self, text: str) -> Tensor:
         return self._embed(as_plain_text(text)).to(self._device)
@@ -62,7 +71,7 @@ class Finder:
     def score(self, vector: Tensor, entries: Entries) -> Tensor:
         """Each entry's cosine similarity to the vector, once that is fused with short-term memory."""
         descriptors = entries.descriptors.to(vector)
-        fused = self._fusion(len(vector))(vector, descriptors[-evidence.SHORT_TERM :])
+        fused = self.fusion(len(vector))(vector, descriptors[-evidence.SHORT_TERM :])
         return descriptors @ normalize(fused, dim=0)
 
     def rank(self, vector: Tensor, entries: Entries, limit: int, to_beat: float = -1) -> tuple[Rows, list[float]]:
