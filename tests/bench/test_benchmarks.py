@@ -6,8 +6,8 @@ import media
 from programs import wat
 from wat_pipeline import InputError
 from wat_services.bench import footprint, recall
-from wat_services.bench.footage import one_stream
 from wat_training.clips import load_clips
+from wat_training.evaluation.shots import one_stream
 from wat_training.report import Share
 
 
@@ -77,7 +77,7 @@ def test_bad_labels_are_located(folder):
     labels = json.loads((folder / "labels.json").read_bytes())
     labels["clips"][1]["questions"][0]["answer"] = 2
     (folder / "labels.json").write_text(json.dumps(labels))
-    with pytest.raises(InputError, match=r"clips\.1\.questions\.0.*index into options"):
+    with pytest.raises(InputError, match=r"row 2 .*field questions\.0.*index into options"):
         load_clips(folder)
 
 

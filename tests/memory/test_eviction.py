@@ -112,7 +112,7 @@ def test_a_long_quiet_span_outlives_its_brief_lookalikes():
 
 
 def test_an_outside_rule_plugs_in_by_name(open_watcher):
-    watcher = open_watcher(capacity=5, eviction="wat_services.bench.simulation:oldest")
+    watcher = open_watcher(capacity=5, eviction="wat_training.evaluation.baselines:oldest")
     watcher.add_frames("door", media.busy(range(12)))
     assert [frame.time for frame in watcher.frames("door")] == [7, 8, 9, 10, 11]
 

@@ -29,7 +29,7 @@ def test_the_record_of_gaps_is_bounded():
 
 
 def test_quiet_thinned_and_unwatched_time_are_told_apart(open_watcher):
-    watcher = open_watcher(capacity=3, eviction="wat_services.bench.simulation:oldest")
+    watcher = open_watcher(capacity=3, eviction="wat_training.evaluation.baselines:oldest")
     watcher.add_frames("door", [*media.busy(range(5)), *((RED, time) for time in [*range(5, 20), *range(60, 70)])])
     assert watcher.timeline("door") == [
         Period("thinned", 0, 4),

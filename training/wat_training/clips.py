@@ -1,15 +1,16 @@
 """A folder of clips and the labels that say what they show."""
 
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from wat_pipeline.errors import InputError
 from wat_pipeline.sources.files import open_source
 from wat_pipeline.sources.pictures import Sample
+from wat_pipeline.thinking.question import LETTERS
+from wat_training.records import read_records
 
 _SLACK_S = 0.5  # Labels are good to about a second, and frames come once a second.
 _HELD_OUT_EVERY = 3
@@ -25,7 +26,7 @@ class Event(BaseModel):
 
 class LabelledQuestion(BaseModel):
     question: str
-    options: list[str]
+    options: list[str] = Field(min_length=2, max_length=len(LETTERS))
     answer: int
     kind: Literal["past", "now", "absent"]
     ask_at: float | None = None
@@ -46,10 +47,6 @@ class _ClipLabels(BaseModel):
     questions: list[LabelledQuestion] = []
 
 
-class _Labels(BaseModel):
-    clips: list[_ClipLabels] = Field(min_length=1)
-
-
 @dataclass(frozen=True, eq=False)
 class Clip:
     path: Path
@@ -63,20 +60,24 @@ class Clip:
 
 
 def load_clips(folder: Path) -> list[Clip]:
+    return [with_frames(clip) for clip in read_labels(folder)]
+
+
+def read_labels(folder: Path) -> list[Clip]:
+    """The clips without their frames."""
     path = folder / "labels.json"
-    try:
-        labels = _Labels.model_validate(json.loads(path.read_bytes()))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"{path}, at {'.'.join(map(str, problem['loc'])) or 'the top'}: {problem['msg']}.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from None
-    clips = []
-    for number, clip in enumerate(labels.clips, 1):
-        source = open_source(folder / clip.file)
-        frames = [(s.time, s.picture.jpeg()) for s in source.samples() if isinstance(s, Sample)]
-        held_out = number % _HELD_OUT_EVERY == 0
-        clips.append(Clip(source.path, clip.fixed_camera, clip.events, clip.questions, held_out, frames))
+    clips = [
+        Clip(folder / row.file, row.fixed_camera, row.events, row.questions, number % _HELD_OUT_EVERY == 0, [])
+        for number, row in enumerate(read_records(path, _ClipLabels, under="clips"), 1)
+    ]
+    if not clips:
+        raise InputError(f'{path} labels no clips. It should hold {{"clips": [...]}}.')
     return clips
+
+
+def with_frames(clip: Clip) -> Clip:
+    source = open_source(clip.path)
+    frames = [(s.time, s.picture.jpeg()) for s in source.samples() if isinstance(s, Sample)]
+    if not frames:
+        raise InputError(f"{source.path} has no readable frame.")
+    return replace(clip, path=source.path, frames=frames)

@@ -1,12 +1,14 @@
 """Benchmark results: figures that carry their counts and intervals, as Markdown or JSON."""
 
 import math
+import re
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 _Z = 1.96
+_MARKUP = re.compile(r"[\\|<`*]|\](?=\()")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,32 @@ class Share:
 
 
 @dataclass(frozen=True)
+class Score:
+    """A percentage with its 95% interval, and how many questions it rests on."""
+
+    percent: float
+    low: float
+    high: float
+    questions: int
+
+    @classmethod
+    def of(cls, outcomes: Iterable[bool]) -> "Score":
+        share = Share.of(outcomes)
+        return cls(100 * share.count / max(share.total, 1), 100 * share.low, 100 * share.high, share.total)
+
+    @classmethod
+    def mean(cls, scores: Sequence["Score"]) -> "Score":
+        """Each counts the same. Their distances to each bound add in quadrature."""
+        percent = statistics.fmean(score.percent for score in scores)
+        below = math.hypot(*(score.percent - score.low for score in scores)) / len(scores)
+        above = math.hypot(*(score.high - score.percent for score in scores)) / len(scores)
+        return cls(percent, percent - below, percent + above, sum(score.questions for score in scores))
+
+    def __str__(self) -> str:
+        return f"{self.percent:.2f} ({self.low:.0f} to {self.high:.0f})" if self.questions else "none"
+
+
+@dataclass(frozen=True)
 class Spread:
     """A median with the range of its measurements."""
 
@@ -49,7 +77,7 @@ class Spread:
         return f"{_number(self.median)} ({_number(self.low)} to {_number(self.high)}, n = {self.count})"
 
 
-Row = dict[str, str | int | float | Share | Spread]
+Row = dict[str, str | int | float | Share | Score | Spread]
 
 
 @dataclass
@@ -61,7 +89,7 @@ class Report:
         return asdict(self)
 
     def as_markdown(self) -> str:
-        lines = [self.setup]
+        lines = [_cell(self.setup)]
         for title, rows in self.tables.items():
             columns = list(dict.fromkeys(column for row in rows for column in row))
             cells: list[Sequence[object]] = [
@@ -74,7 +102,9 @@ class Report:
 
 
 def _cell(value: object) -> str:
-    return _number(value) if isinstance(value, float) else str(value)
+    """A name from a user's file can neither break the table nor steer a terminal."""
+    text = _number(value) if isinstance(value, float) else str(value)
+    return _MARKUP.sub(r"\\\g<0>", "".join(c if c.isprintable() else " " for c in text))
 
 
 def _number(value: float) -> str:

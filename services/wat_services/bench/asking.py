@@ -1,38 +1,32 @@
 """`wat bench ask`: right answers, and the time to the first token, from the same memory and settings."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tqdm import tqdm
 
 from wat_pipeline.results import Frame
-from wat_pipeline.thinking.question import Question
+from wat_pipeline.thinking.question import LETTERS, Question
 from wat_pipeline.watcher import Watcher
-from wat_services.bench.footage import Shot, one_stream, timed
 from wat_services.bench.rig import PAPER, new_report, scratch_watcher, stopwatch
-from wat_training.clips import Clip, LabelledQuestion
+from wat_training.clips import Clip
+from wat_training.evaluation.baselines import BLIND_CHOICES
+from wat_training.evaluation.benchmarks import labelled
+from wat_training.evaluation.queries import Choice
+from wat_training.evaluation.shots import Shot, one_stream, timed
 from wat_training.report import Report, Row, Share, Spread
 
 _TIMED_QUESTIONS = 9
 
 
-@dataclass(frozen=True)
-class _Turn:
-    """A question, and how much of the stream has passed when it is asked."""
-
-    clip: Clip
-    asked: LabelledQuestion
-    after: int
-
-
 @dataclass
 class _Results:
-    right: dict[str, list[tuple[_Turn, bool]]] = field(default_factory=lambda: defaultdict(list))
+    right: dict[str, list[tuple[Choice, bool]]] = field(default_factory=lambda: defaultdict(list))
     seconds: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
 
-    def mark(self, method: str, turn: _Turn, choice: int | None) -> None:
-        self.right[method].append((turn, choice == turn.asked.answer))
+    def mark(self, method: str, asked: Choice, choice: int | None) -> None:
+        self.right[method].append((asked, choice == LETTERS.index(asked.truth)))
 
 
 def run(clips: Sequence[Clip], capacity: int) -> Report:
@@ -54,26 +48,18 @@ def run(clips: Sequence[Clip], capacity: int) -> Report:
     return report
 
 
-def _turns(clips: Sequence[Clip], shots: Sequence[Shot]) -> list[_Turn]:
-    """Questions about now come at their moment, and all others at the end."""
-    turns = []
-    for clip in clips:
-        for asked in clip.questions:
-            after = len(shots)
-            if asked.kind == "now" and asked.ask_at is not None:
-                own = [at for at, shot in enumerate(shots) if shot.clip is clip]
-                after = 1 + max((at for at in own if shots[at].second <= asked.ask_at), default=own[0])
-            turns.append(_Turn(clip, asked, after))
-    return sorted(turns, key=lambda turn: turn.after)
+def _turns(clips: Sequence[Clip], shots: Sequence[Shot]) -> list[tuple[int, Choice]]:
+    """Each question in its turn, with how many shots have passed by then."""
+    asked = sorted((turn for clip in clips for turn in labelled.questions(clip, shots)), key=lambda turn: turn.at)
+    return [(int(min(turn.at + 1, len(shots))), turn) for turn in asked]
 
 
 def _examine(watcher: Watcher, method: str, clips: Sequence[Clip], shots: Sequence[Shot], results: _Results) -> None:
     watched = 0
-    for turn in tqdm(_turns(clips, shots), method, disable=None, leave=False):
-        watcher.add_frames("bench", timed(shots[watched : turn.after], watched))
-        watched, asked = turn.after, turn.asked
-        answer = watcher.ask("bench", asked.question, asked.options)
-        results.mark(method, turn, answer.choice)
+    for after, turn in tqdm(_turns(clips, shots), method, disable=None, leave=False):
+        watcher.add_frames("bench", timed(shots[watched:after], watched))
+        watched = after
+        results.mark(method, turn, watcher.ask("bench", turn.text, turn.options).choice)
 
     past = [asked for clip in clips for asked in clip.questions if asked.kind == "past"]
     for asked in past[:: max(1, len(past) // _TIMED_QUESTIONS)]:
@@ -90,16 +76,10 @@ def _examine(watcher: Watcher, method: str, clips: Sequence[Clip], shots: Sequen
 
 def _examine_baselines(watcher: Watcher, clips: Sequence[Clip], shots: Sequence[Shot], results: _Results) -> None:
     """The same model and prompt, with frames chosen without looking at them."""
-    count = watcher.thinker.usual_frames
-    baselines: dict[str, Callable[[int], Sequence[int]]] = {
-        "no frames": lambda seen: [],
-        "last 4 frames": lambda seen: range(seen)[-4:],
-        f"{count} evenly spaced frames": lambda seen: [int((k + 0.5) * seen / count) for k in range(count)],
-    }
-    for turn in tqdm(_turns(clips, shots), "baselines", disable=None, leave=False):
-        question = Question(turn.asked.question, turn.asked.options)
-        for method, choose in baselines.items():
-            frames = [Frame("bench", at, at, shots[at].jpeg) for at in choose(turn.after)]
+    for after, turn in tqdm(_turns(clips, shots), "baselines", disable=None, leave=False):
+        question = Question(turn.text, turn.options)
+        for method, choose in BLIND_CHOICES.items():
+            frames = [Frame("bench", at, at, shots[at].jpeg) for at in choose(after, watcher.thinker.usual_frames)]
             results.mark(method, turn, watcher.thinker.answer(question, frames, lambda piece: None)[1])
 
 
@@ -107,10 +87,12 @@ def _accuracy(results: _Results) -> list[Row]:
     return [
         {
             "method": method,
-            "past": Share.of(ok for turn, ok in marks if turn.asked.kind == "past"),
-            "past, held out": Share.of(ok for turn, ok in marks if turn.asked.kind == "past" and turn.clip.held_out),
-            "now": Share.of(ok for turn, ok in marks if turn.asked.kind == "now"),
-            "absent": Share.of(ok for turn, ok in marks if turn.asked.kind == "absent"),
+            "past": Share.of(ok for turn, ok in marks if turn.task == "past"),
+            "past, held out": Share.of(
+                ok for turn, ok in marks if turn.task == "past" and turn.group == labelled.HELD_OUT
+            ),
+            "now": Share.of(ok for turn, ok in marks if turn.task == "now"),
+            "absent": Share.of(ok for turn, ok in marks if turn.task == "absent"),
         }
         for method, marks in results.right.items()
     ]

@@ -11,9 +11,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from wat_protos.v1 import wat_pb2 as pb
-from wat_services.bench.footage import Shot, write_stills
+from wat_services.bench.footage import write_stills
 from wat_services.bench.server import running_server
 from wat_services.client import Client, UnavailableError
+from wat_training.evaluation.shots import Shot
 from wat_training.report import Row, Spread
 
 _EPOCH = 1_700_000_000

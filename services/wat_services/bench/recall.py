@@ -11,16 +11,17 @@ from wat_pipeline.memory.stream_memory import Room
 from wat_pipeline.storage.compaction import Budget
 from wat_pipeline.watcher import Watcher
 from wat_services.bench import footprint, simulation
-from wat_services.bench.footage import Shot, one_stream, timed
 from wat_services.bench.rig import PAPER, new_report, scratch_watcher
 from wat_services.bench.simulation import DAY_S, HOUR_S, Described, Schedule
 from wat_training.clips import Clip, Event
+from wat_training.evaluation import baselines
+from wat_training.evaluation.shots import Shot, one_stream, timed
 from wat_training.report import Report, Row, Share
 
 _RULES: dict[str, EvictionRule] = {
     "default": nearest_duplicates,
-    "even spacing": simulation.most_crowded,
-    "first in, first out": simulation.oldest,
+    "even spacing": baselines.most_crowded,
+    "first in, first out": baselines.oldest,
     "paper's rule": most_typical,
 }
 _EARLIER_DAYS_STEP_S = 10

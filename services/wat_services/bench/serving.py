@@ -10,11 +10,12 @@ from tqdm import tqdm
 
 from wat_pipeline.watcher import Watcher
 from wat_services.bench.crashes import crashes
-from wat_services.bench.footage import Shot, busy_camera, idle_camera, one_stream, timed, write_stills
+from wat_services.bench.footage import busy_camera, idle_camera, write_stills
 from wat_services.bench.rig import new_report, scratch_watcher, stopwatch
 from wat_services.bench.server import running_server
 from wat_services.client import Client
 from wat_training.clips import Clip
+from wat_training.evaluation.shots import Shot, one_stream, timed
 from wat_training.report import Report, Row, Spread
 
 _EPOCH = 1_700_000_000

@@ -9,7 +9,7 @@ from torch import Tensor
 from wat_pipeline.memory.entries import Entries
 from wat_pipeline.memory.stream_memory import Room, StreamMemory
 from wat_pipeline.watching.focus import NO_FOCUS
-from wat_services.bench.footage import SCENE_FRAMES, Shot
+from wat_training.evaluation.shots import SCENE_FRAMES, Shot
 
 HOUR_S, DAY_S = 3600, 86_400
 
@@ -58,16 +58,3 @@ def with_clips(schedule: Schedule, labelled: Sequence[Described], start: int, le
             schedule.pop(time, None)
         schedule |= {begin + item.shot.second: item for item in labelled if item.shot.clip is clip}
     return schedule
-
-
-def oldest(descriptors: Tensor, spans: Tensor, most: int) -> range:
-    return range(most)
-
-
-def most_crowded(descriptors: Tensor, spans: Tensor, most: int) -> list[int]:
-    """Even spacing: the entries that leave the smallest holes, no two of them neighbours."""
-    rows: set[int] = set()
-    for row in ((spans[2:, 0] - spans[:-2, 0]).argsort(stable=True)[:most] + 1).tolist():
-        if rows.isdisjoint((row - 1, row + 1)):
-            rows.add(row)
-    return sorted(rows)

@@ -8,9 +8,10 @@ from functools import partial
 from tqdm import tqdm
 
 from wat_pipeline.watcher import Watcher
-from wat_services.bench.footage import Shot, busy_camera, idle_camera, timed
+from wat_services.bench.footage import busy_camera, idle_camera
 from wat_services.bench.rig import PAPER, new_report, scratch_watcher, stopwatch
 from wat_training.clips import Clip
+from wat_training.evaluation.shots import Shot, timed
 from wat_training.report import Report, Row, Spread
 
 _STOCK = f"{PAPER}, stock kernels"
