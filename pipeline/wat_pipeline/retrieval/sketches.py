@@ -51,7 +51,8 @@ class Sketches:
 
     def shortlist(self, query: Floats, count: int, allowed: NDArray[np.bool_]) -> NDArray[np.int64]:
         """The allowed slots that may score highest."""
-        projected = self._project(query[None])
+        # Not a matrix product, which would leave BLAS's threads spinning after every search.
+        projected = np.einsum("w,wpa->pa", query, self._axes).reshape(1, -1)
         # An error of length e in an unknown direction moves the score by about e |query| / sqrt(width).
         projected[0, -self._axes.shape[2]] = _DOUBT * np.sqrt(np.square(query).mean())
         slots: NDArray[np.int64] = self._index.search(projected, count, params=only(allowed))[1][0]
