@@ -52,6 +52,8 @@ class Recipe(BaseModel):
     def applied_to(self, settings: Settings) -> Settings:
         """The settings to train under: the recipe's choices win, and training starts from the base models."""
         chosen = self.model_dump(include={"profile", "model", "dtype"}, exclude_none=True)
+        if (name := chosen.get("model", settings.model)) and (folder := Path(name).expanduser()).is_dir():
+            chosen["model"] = str(folder.absolute())  # Workers start in another directory.
         return settings.model_copy(update={**chosen, "trained": None, "api_url": None})
 
 
@@ -68,7 +70,7 @@ _BUILT_IN: dict[str, dict[str, Any]] = {
         "activation_checkpointing": True,
     },
     "lora": {"trains": "lora", "activation_checkpointing": True},
-    "retriever": {"trains": "fusion", "epochs": 20, "negatives": 768},
+    "retriever": {"trains": "fusion", "epochs": 30, "negatives": 768},
 }
 
 

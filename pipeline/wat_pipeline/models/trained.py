@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from wat_pipeline.errors import InputError, ModelError
+from wat_pipeline.profiles import profile_for
 from wat_pipeline.settings import Settings
 
 MANIFEST, FUSION_WEIGHTS, VLM_WEIGHTS = "wat.json", "fusion.safetensors", "vlm.safetensors"
@@ -26,8 +27,9 @@ class Manifest(BaseModel):
     """A digest of the weights."""
     trains: Literal["fusion", "lora", "full"]
     profile: str
-    model: str | None
+    descriptor: str
     descriptor_model: str | None
+    model: str | None
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,20 @@ class Trained:
     @property
     def changes_vlm(self) -> bool:
         return self.manifest.trains != "fusion"
+
+    def check(self, settings: Settings) -> None:
+        chosen = vars(settings) | {"descriptor": profile_for(settings).descriptor}
+        for name in ("profile", "descriptor", "descriptor_model", "model"):
+            needed, given = getattr(self.manifest, name), chosen[name]
+            if needed and given and needed != given:
+                raise InputError(
+                    f"{self.folder} was trained for the {name} {needed}, not {given}. Set {name}, or unset trained."
+                )
+        if self.changes_vlm and settings.api_url:
+            raise InputError(f"{self.folder} changes the model that answers, so it cannot be used with api_url.")
+        for name in (FUSION_WEIGHTS, VLM_WEIGHTS) if self.changes_vlm else (FUSION_WEIGHTS,):
+            with self._reading(name) as path, safe_open(path, "pt"):
+                pass  # Opening compares the header with the file's length.
 
     def update_fusion(self, fusion: nn.Module) -> None:
         with self._reading(FUSION_WEIGHTS) as path:
@@ -77,12 +93,5 @@ def load_trained(settings: Settings) -> Trained | None:
     except ValidationError:
         raise InputError(f"{folder / MANIFEST} is damaged, or was written by a newer WAT.") from None
     trained = Trained(folder, manifest)
-    for name in ("profile", "model", "descriptor_model"):
-        needed, given = getattr(manifest, name), getattr(settings, name)
-        if needed and given and needed != given:
-            raise InputError(
-                f"{folder} was trained for the {name} {needed}, not {given}. Set {name}, or unset trained."
-            )
-    if trained.changes_vlm and settings.api_url:
-        raise InputError(f"{folder} changes the model that answers, so it cannot be used with api_url.")
+    trained.check(settings)
     return trained

@@ -1,0 +1,1 @@
+"""Runs a course on Ray Train: the workers, their meeting place, the run's storage and its progress."""
