@@ -73,11 +73,12 @@ def test_padding_keeps_the_clips_whole_and_in_order(folder):
     assert [shot.jpeg for shot in shots if shot.clip] == [jpeg for clip in clips for _, jpeg in clip.frames]
 
 
-def test_bad_labels_are_located(folder):
+@pytest.mark.parametrize(("change", "problem"), [({"answer": 2}, "index into options"), ({"question": " "}, "empty")])
+def test_bad_labels_are_located(folder, change, problem):
     labels = json.loads((folder / "labels.json").read_bytes())
-    labels["clips"][1]["questions"][0]["answer"] = 2
+    labels["clips"][1]["questions"][0] |= change
     (folder / "labels.json").write_text(json.dumps(labels))
-    with pytest.raises(InputError, match=r"row 2 .*field questions\.0.*index into options"):
+    with pytest.raises(InputError, match=rf"row 2 .*field questions\.0.*{problem}"):
         load_clips(folder)
 
 

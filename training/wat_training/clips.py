@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, model_validator
 
 from wat_pipeline.errors import InputError
 from wat_pipeline.sources.files import open_source
 from wat_pipeline.sources.pictures import Sample
-from wat_pipeline.thinking.question import LETTERS
+from wat_pipeline.thinking.question import Question, check_text
 from wat_training.records import read_records
 
 _SLACK_S = 0.5  # Labels are good to about a second, and frames come once a second.
@@ -20,19 +20,25 @@ class Event(BaseModel):
     text: str
     spans: list[tuple[float, float]]
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_text(self.text, "text")
+        return self
+
     def shows_at(self, second: float) -> bool:
         return any(start - _SLACK_S <= second <= end + _SLACK_S for start, end in self.spans)
 
 
 class LabelledQuestion(BaseModel):
     question: str
-    options: list[str] = Field(min_length=2, max_length=len(LETTERS))
+    options: list[str]
     answer: int
     kind: Literal["past", "now", "absent"]
     ask_at: float | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        Question(self.question, self.options)
         if self.answer not in range(len(self.options)):
             raise ValueError("answer must be an index into options, from 0")
         if self.kind == "now" and self.ask_at is None:

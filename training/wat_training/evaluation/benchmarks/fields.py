@@ -2,9 +2,9 @@
 
 import re
 from pathlib import PureWindowsPath
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints, model_validator
 
 from wat_pipeline.thinking.question import LETTERS
 
@@ -30,13 +30,20 @@ def _without_letters(options: list[str]) -> list[str]:
     return joined
 
 
-def check_letter(letter: str, options: list[str]) -> None:
-    if letter not in list(LETTERS[: len(options)]):
-        raise ValueError(f"answer must be a letter from A to {LETTERS[len(options) - 1]}")
-
-
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 VideoName = Annotated[str, AfterValidator(inside_the_folder)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Options = Annotated[list[str], Field(min_length=2, max_length=len(LETTERS))]
-LetteredOptions = Annotated[Options, AfterValidator(_without_letters)]
+
+
+class Lettered(BaseModel):
+    """Options such as "A. A dog", and the letter of the right one."""
+
+    options: Annotated[Options, AfterValidator(_without_letters)]
+    answer: str
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.answer not in list(letters := LETTERS[: len(self.options)]):
+            raise ValueError(f"answer must be a letter from A to {letters[-1]}")
+        return self

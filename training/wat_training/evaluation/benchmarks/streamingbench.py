@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Discriminator, Tag, model_validator
+from pydantic import BaseModel, BeforeValidator, Discriminator, Tag
 
 from wat_pipeline.thinking.question import LETTERS
 from wat_pipeline.times import format_time
-from wat_training.evaluation.benchmarks.fields import LetteredOptions, Text, VideoName, check_letter
+from wat_training.evaluation.benchmarks.fields import Lettered, Text, VideoName
 from wat_training.evaluation.queries import Choice, Query, Reply, Standing
 from wat_training.evaluation.scoring import BASE_MODEL, WAT, Figure, Scoring
 from wat_training.records import read_records
@@ -44,14 +44,8 @@ class _Question(BaseModel):
     time_stamp: _Stamp
 
 
-class _Choice(_Question):
-    options: LetteredOptions
-    answer: str
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        check_letter(self.answer, self.options)
-        return self
+class _Choice(_Question, Lettered):
+    pass
 
 
 class _Proactive(_Question):

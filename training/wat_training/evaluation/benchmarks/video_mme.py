@@ -3,28 +3,21 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field
 
-from wat_training.evaluation.benchmarks.fields import LetteredOptions, Text, VideoName, check_letter
+from wat_training.evaluation.benchmarks.fields import Lettered, Text, VideoName
 from wat_training.evaluation.queries import Choice, Query, Reply
 from wat_training.evaluation.scoring import BASE_MODEL, WAT, Figure, Scoring
 from wat_training.records import read_records
 
 
-class _Row(BaseModel):
+class _Row(Lettered):
     file: VideoName = Field(alias="videoID")
     duration: Literal["short", "medium", "long"]
     task_type: Text
     question: Text
-    options: LetteredOptions
-    answer: str
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        check_letter(self.answer, self.options)
-        return self
 
 
 def read(path: Path) -> Iterator[Query]:
