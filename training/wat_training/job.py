@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import ray
+import structlog
 from ray.train import ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchTrainer
 
@@ -73,7 +74,8 @@ class Job:
                 causes = list(getattr(error, "worker_failures", {}).values()) or [error]
                 if mistake := next((cause for cause in causes if isinstance(cause, WatError)), None):
                     raise mistake from None
-        cause = " ".join(str(causes[0]).split())[:300].rstrip(".")
+                cause = " ".join(str(causes[0]).split())[:300].rstrip(".")
+                structlog.get_logger().warning("a training worker failed", cause=cause)
         raise ModelError(f"Training stopped after {self._recipe.restarts} restarts: {cause}. Try again with --resume.")
 
     def _scaling(self) -> ScalingConfig:
@@ -84,7 +86,9 @@ class Job:
             if use_gpu and has.get("GPU", 0) < workers:
                 raise InputError(f"The recipe has {workers} workers, but this machine has {has.get('GPU', 0):g} GPUs.")
             cpus = has["CPU"] // workers or 1 / (workers + 1)
-        return ScalingConfig(num_workers=workers, use_gpu=use_gpu, resources_per_worker={"CPU": cpus, "GPU": use_gpu})
+        return ScalingConfig(
+            num_workers=workers, use_gpu=use_gpu, resources_per_worker={"CPU": cpus, "GPU": int(use_gpu)}
+        )
 
 
 def train(recipe: Recipe, settings: Settings, data: Path, out: Path, *, resume: bool = False) -> Outcome:

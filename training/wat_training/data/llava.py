@@ -15,7 +15,7 @@ from wat_training.records import read_records
 _PARTS = {"0_30_s": "short", "30_60_s": "short", "1_2_m": "medium", "2_3_m": "medium"}
 _FILE = re.compile(r"[^.].*_(cap|oe|mc)_.*\.jsonl?(\.gz)?")
 _PLACEHOLDER = re.compile(r"<(image|video)>")
-_OPTION = re.compile(r"^([A-Z])\. +(.+)$", re.MULTILINE)
+_OPTION = re.compile(r"^([A-Z])\.\s+(.+)$", re.MULTILINE)
 
 
 class _Turn(BaseModel):

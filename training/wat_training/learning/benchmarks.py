@@ -16,6 +16,7 @@ from wat_pipeline.settings import Settings
 from wat_training.clips import Clip, Event, load_clips
 from wat_training.examples import Example, Split, split_file
 from wat_training.learning.course import Course
+from wat_training.learning.lessons import Viewer
 from wat_training.learning.student import TOP
 from wat_training.learning.tower_cache import TowerCache
 from wat_training.recipes import load_recipe
@@ -101,7 +102,7 @@ def learning(folder: Path, settings: Settings, scratch: Path, cache: Path | None
 
 
 def epochs(folder: Path, settings: Settings, scratch: Path) -> Report:
-    """Watching is left out of both times, so the cache gets credit only for the frames that the model reads."""
+    """With nothing cached, an epoch watches its video once, and encodes the frames that each example reads."""
     clips = load_clips(folder)
     reel = _Reel.of(clips[:1], 0)
     asked = _events(reel, clips)[::_ASKINGS][:_TIMED_EXAMPLES]
@@ -111,15 +112,22 @@ def epochs(folder: Path, settings: Settings, scratch: Path) -> Report:
     vlm, cached = course.models.vlm, course.models.vlm.see
     assert isinstance(cached, TowerCache)
     course.trainer.step()
-    seconds: dict[str, list[float]] = {"without the cache": [], "with it": []}
-    for _, (case, vlm.see) in product(range(_TIMED_EPOCHS), zip(seconds, (cached.tower, cached), strict=True)):
-        start = time.perf_counter()
+    towers = {"nothing": cached.tower, "descriptors": cached.tower, "descriptors and features": cached}
+    seconds: dict[str, list[float]] = {case: [] for case in towers}
+    for repeat, case in product(range(_TIMED_EPOCHS), towers):
+        vlm.see, start = towers[case], time.perf_counter()
+        if case == "nothing":
+            viewer = Viewer(course.settings, course.models, scratch / str(repeat), math.inf)
+            viewer.lessons([lesson.example for lesson in course.training])
         course.trainer.step()
         seconds[case].append(time.perf_counter() - start)
-    slow, fast = map(Spread.of, seconds.values())
-    row: Row = {"without the cache": slow, "with it": fast, "ratio": slow.median / fast.median}
+    fastest = statistics.median(seconds["descriptors and features"])
+    rows: list[Row] = [
+        {"cached": case, "seconds": Spread.of(times), "ratio": statistics.median(times) / fastest}
+        for case, times in seconds.items()
+    ]
     setup = f"{course.models.hardware}; {course.models.vlm_name}; the {course.settings.profile} profile"
-    return Report(setup, {f"Seconds for an epoch of {len(asked)} examples": [row]})
+    return Report(setup, {f"An epoch of {len(asked)} examples about {len(reel.shots)} frames": rows})
 
 
 def _events(reel: _Reel, clips: Sequence[Clip]) -> list[tuple[str, list[int], int]]:

@@ -34,7 +34,7 @@ def collect(items: list[Item]) -> list[Item]:
 
 def gather(rows: Tensor) -> Tensor:
     """Every worker's rows, in order of rank. Gradients flow back to the worker that made each."""
-    return rows if size() == 1 else all_gather_single(rows, 0, dist.group.WORLD)
+    return all_gather_single(rows, 0, group) if (group := dist.group.WORLD) else rows
 
 
 def average(tensor: Tensor) -> Tensor:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.distributed.checkpoint as dcp
 from torch import Tensor
+from torch.distributed.checkpoint.state_dict_loader import load
+from torch.distributed.checkpoint.state_dict_saver import save
 from torch.distributed.tensor import DTensor
 
 from wat_pipeline.errors import ModelError
@@ -58,13 +59,13 @@ class Trainer:
 
     def save(self, folder: Path) -> None:
         """Each worker writes its own part. Together the parts load on any number of workers."""
-        dcp.save(self._state(), checkpoint_id=folder, no_dist=team.size() == 1)
+        save(self._state(), checkpoint_id=folder, no_dist=team.size() == 1)
 
     def restore(self, folder: Path) -> None:
         self._clear_gradients()
         self._optimizer.step()  # Changes no weight, but makes the state that is about to be filled.
         state = self._state()
-        dcp.load(state, checkpoint_id=folder, no_dist=team.size() == 1)
+        load(state, checkpoint_id=folder, no_dist=team.size() == 1)
         self.done, self.before = state["done"], Scores.from_json(state["before"])
 
     def _state(self) -> dict[str, Any]:

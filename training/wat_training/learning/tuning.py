@@ -2,10 +2,12 @@
 
 import torch
 from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard, register_fsdp_forward_method
 
 from wat_pipeline.errors import InputError
 from wat_pipeline.models.vlm import Vlm
+from wat_training.learning import team
 from wat_training.recipes import Recipe
 
 
@@ -32,7 +34,7 @@ def unfreeze(vlm: Vlm, recipe: Recipe) -> None:
 
 def shard(root: nn.Module, vlm: Vlm, dtype: torch.dtype, methods: list[str]) -> None:
     """Spread the model's trained weights over the workers with FSDP2. Only the root's `methods` may use them."""
-    mesh = torch.distributed.init_device_mesh(vlm.model.device.type, (torch.distributed.get_world_size(),))
+    mesh = init_device_mesh(vlm.model.device.type, (team.size(),))
     policy = MixedPrecisionPolicy(param_dtype=dtype, reduce_dtype=torch.float32, cast_forward_inputs=False)
     whole = set(root.parameters()) - {weight for weight in vlm.model.parameters() if weight.requires_grad}
     for module in (*vlm.model.get_decoder().layers, root):
