@@ -16,6 +16,7 @@ from wat_services.cli.main import app
 from wat_services.sandbox.programs import MissingProgramError, find_program
 
 PROJECT = Path(__file__).parents[1]
+SHARED = Path(os.environ.get("WAT_TEST_DATA", PROJECT.parent / "shared")).resolve()
 WAT = Path(sys.executable).with_name("wat")
 PATH = os.pathsep.join([str(PROJECT / ".tools/bin"), os.environ["PATH"]])
 

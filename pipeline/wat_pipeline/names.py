@@ -1,5 +1,6 @@
-"""The rule for the names of streams."""
+"""The names of streams, and of their folders."""
 
+import hashlib
 import re
 import unicodedata
 
@@ -16,3 +17,10 @@ def stream_name(name: str) -> str:
     if not name.strip() or len(name) > MAX_NAME_CHARACTERS or _UNPRINTABLE.search(name):
         raise InputError(f"A stream's name needs 1 to {MAX_NAME_CHARACTERS} printable characters, not {name[:40]!r}.")
     return unicodedata.normalize("NFC", name)
+
+
+def folder_name(stream: str) -> str:
+    """Any name maps to a safe folder of its own, whatever the file system makes of case or accents."""
+    name = stream_name(stream)
+    label = re.sub(r"[^a-z0-9]+", "_", name.lower())[:32]
+    return f"{label}-{hashlib.sha256(name.encode()).hexdigest()[:32]}"

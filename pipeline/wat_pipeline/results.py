@@ -1,5 +1,6 @@
 """What the Python API returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 
@@ -11,6 +12,11 @@ class Frame:
     time: float
     until: float
     jpeg: bytes = field(repr=False)
+
+
+def cited(frames: Iterable[Frame]) -> list[Frame]:
+    """Each once, oldest first."""
+    return sorted(dict.fromkeys(frames), key=lambda frame: frame.time)
 
 
 @dataclass(frozen=True)

@@ -73,9 +73,11 @@ class Settings(BaseSettings):
     kafka_username: str | None = None
     kafka_password: SecretStr | None = Field(None, repr=False)
     kafka_partitions: int = Field(12, ge=1, le=10_000)
-    kafka_retention: Duration = Field("24h", validate_default=True)  # type: ignore[assignment]
+    kafka_retention: Duration = Field("24h", validate_default=True)
     kafka_partition_bytes: ByteSize = Field(ByteSize(5_000_000_000), ge=10_000_000)
     publish_buffer: ByteSize = Field(ByteSize(100_000_000), ge=1_000_000)
+    camera_username: str = Field("", repr=False)
+    camera_password: SecretStr = Field(SecretStr(""), repr=False)
 
     s3_url: HttpUrl | None = Field(None, repr=False)
     s3_region: str = "us-east-1"

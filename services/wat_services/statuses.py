@@ -48,4 +48,6 @@ def code_of(error: WatError) -> StatusCode:
 
 
 def error_of(code: StatusCode, message: str) -> WatError:
+    if code == StatusCode.DATA_LOSS:
+        return StorageError(message)
     return next((kind for kind, its_code in _CODES.items() if its_code == code), WatError)(message)

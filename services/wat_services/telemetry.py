@@ -1,11 +1,8 @@
-"""Logs, traces and metrics. Nothing leaves the process unless the settings say where to."""
+"""Traces and metrics. Nothing leaves the process unless the settings say where to."""
 
-import logging
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-import structlog
 from opentelemetry import metrics, trace
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -20,6 +17,7 @@ from prometheus_client import start_http_server
 from wat_pipeline.errors import InputError
 from wat_pipeline.settings import Settings
 from wat_pipeline.validation import host_and_port
+from wat_services.logs import configure_logs
 
 meter = metrics.get_meter("wat")
 first_token_seconds = meter.create_histogram(
@@ -32,7 +30,7 @@ first_token_seconds = meter.create_histogram(
 
 @contextmanager
 def exporting(settings: Settings) -> Iterator[None]:
-    _configure_logs()
+    configure_logs()
     resource = Resource.create({"service.name": "wat"})
     readers: list[MetricReader] = []
     with ExitStack() as stack:
@@ -54,27 +52,3 @@ def exporting(settings: Settings) -> Iterator[None]:
         metrics.set_meter_provider(provider)
         stack.callback(provider.shutdown)
         yield
-
-
-def _configure_logs() -> None:
-    """One JSON object a line, or columns on a terminal. Neither shows local variables, which hold secrets."""
-    renderer = (
-        structlog.dev.ConsoleRenderer(colors=False) if sys.stderr.isatty() else structlog.processors.JSONRenderer()
-    )
-    structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper("iso"),
-            _add_trace_id,
-            structlog.processors.format_exc_info,
-            renderer,
-        ],
-        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-    )
-
-
-def _add_trace_id(logger: object, level: str, event: structlog.typing.EventDict) -> structlog.typing.EventDict:
-    if trace_id := trace.get_current_span().get_span_context().trace_id:
-        event["trace_id"] = trace.format_trace_id(trace_id)
-    return event

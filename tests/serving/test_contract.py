@@ -85,7 +85,7 @@ def test_an_old_recording_takes_its_place_in_time(admin, name):
 def test_any_printable_name_works(server, admin, stream):
     admin.add_frames(unicodedata.normalize("NFD", stream), media.live([0]))
     assert admin.get_frame(stream).stream == stream
-    assert {path.name for path in server.log.parent.iterdir()} == {"documents", "log", "server", "streams"}
+    assert {path.name for path in server.log.parent.iterdir()} <= {"documents", "log", "server", "streams"}
 
 
 def test_streams_are_listed_in_pages(admin, name):

@@ -1,47 +1,27 @@
 import json
-import threading
-import urllib.request
-from collections import defaultdict
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from prometheus_client.parser import text_string_to_metric_families
 
 import media
+from collector import collecting, scrape, traces
 from wat_services.sandbox.programs import free_port
 
 
 def test_traces_metrics_and_logs(start_server):
-    received = defaultdict(bytes)  # Protocol buffers merge when they are joined.
-
-    class Collector(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received[self.path] += self.rfile.read(int(self.headers["Content-Length"]))
-            self.send_response(200)
-            self.end_headers()
-
     metrics_address = f"127.0.0.1:{free_port()}"
-    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as collector:
-        threading.Thread(target=collector.serve_forever, daemon=True).start()
-        otlp_url = f"http://127.0.0.1:{collector.server_port}"
-        with start_server(otlp_url=otlp_url, metrics_listen=metrics_address, capacity=4) as server:
-            frames = media.live(range(6))
-            server.client.add_frames("door", [*frames, (frames[5][0], media.T0 + 6), (b"?", None), (b"?", 0)])
-            for _ in range(2):
-                server.client.ask("door", "Who is there now, Mr Private?", until=media.T0 + 5)
-            secret = server.client.create_token("reader", "ask")
-            with urllib.request.urlopen(f"http://{metrics_address}/metrics") as page:
-                families = list(text_string_to_metric_families(page.read().decode()))
-            server.process.terminate()
-            server.process.join(30)
-        collector.shutdown()
+    with (
+        collecting() as (otlp_url, received),
+        start_server(otlp_url=otlp_url, metrics_listen=metrics_address, capacity=4) as server,
+    ):
+        frames = media.live(range(6))
+        server.client.add_frames("door", [*frames, (frames[5][0], media.T0 + 6), (b"?", None), (b"?", 0)])
+        for _ in range(2):
+            server.client.ask("door", "Who is there now, Mr Private?", until=media.T0 + 5)
+        secret = server.client.create_token("reader", "ask")
+        samples = scrape(metrics_address)
+        server.stop()
 
-    values = {
-        (sample.name, sample.labels.get("reason") or sample.labels.get("result")): sample.value
-        for family in families
-        for sample in family.samples
-    }
+    values = {(s.name, s.labels.get("reason") or s.labels.get("result")): s.value for s in samples}
     assert values.items() >= {
         (("wat_frames_received_total", None), 9),
         (("wat_frames_skipped_total", "repeated"), 1),
@@ -57,11 +37,7 @@ def test_traces_metrics_and_logs(start_server):
     pushed = ExportMetricsServiceRequest.FromString(received["/v1/metrics"]).resource_metrics
     assert "wat.frames.received" in {m.name for each in pushed for scope in each.scope_metrics for m in scope.metrics}
 
-    traces = defaultdict(list)
-    for resource in ExportTraceServiceRequest.FromString(received["/v1/traces"]).resource_spans:
-        for span in (span for scope in resource.scope_spans for span in scope.spans):
-            traces[span.trace_id].append(span.name)
-    assert list(traces.values()).count(["retrieve", "encode", "prefill", "decode", "Ask"]) == 2
+    assert traces(received).count(["retrieve", "encode", "prefill", "decode", "Ask"]) == 2
 
     log = server.log.read_text()
     events = [json.loads(line) for line in log.splitlines() if not line.startswith("Serving at")]

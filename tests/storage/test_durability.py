@@ -19,7 +19,7 @@ import media
 import tiny
 from wat_pipeline import NotFoundError, StorageError, Watcher
 from wat_pipeline.sources.pictures import Sample, open_still
-from wat_pipeline.storage import format
+from wat_pipeline.storage import versions
 from wat_pipeline.storage.folder import Folder
 from wat_pipeline.watching.describers import Description
 from wat_pipeline.watching.keeper import Keeper
@@ -181,7 +181,7 @@ def test_damage_is_reported_and_left_alone(open_watcher, pattern, share):
 
 def test_a_newer_format_is_refused(open_watcher, monkeypatch):
     open_watcher().add_frames("door", media.busy([0]))
-    monkeypatch.setattr(format, "FORMAT_VERSION", 0)
+    monkeypatch.setattr(versions, "FORMAT_VERSION", 0)
     with pytest.raises(StorageError, match="Upgrade WAT"):
         open_watcher().add_frames("door", media.busy([1]))
 

@@ -2,6 +2,7 @@ import pytest
 
 import media
 from wat_pipeline import ConflictError, LimitError
+from wat_pipeline.memory.holds import Hold
 from wat_pipeline.memory.timeline import Period
 from wat_pipeline.settings import load_settings
 from wat_pipeline.sources.pictures import open_still
@@ -25,12 +26,14 @@ def change(watcher, edit):
 
 
 def hold(watcher, since, until, quota=10**6):
-    change(watcher, lambda keeper: retention.set_limits(None, load_settings(hold_quota=quota), keeper))
-    return change(watcher, lambda keeper: retention.add_hold(keeper, since, until, ""))
+    change(watcher, lambda keeper: retention.set_limits(None, load_settings(hold_quota=quota).hold_quota, keeper))
+    held = Hold(id=f"{since}-{until}", since=since, until=until)
+    change(watcher, lambda keeper: retention.add_hold(keeper, held))
+    return held
 
 
 def test_forgetting_erases_kept_and_evicted_pictures_alike(open_watcher):
-    watcher = open_watcher(capacity=39, eviction="wat_services.bench.simulation:oldest")
+    watcher = open_watcher(capacity=39, eviction="wat_training.evaluation.baselines:oldest")
     watcher.add_frames("door", FRAMES[:39])
     watcher.add_frames("door", FRAMES[39:])
     assert (times(watcher)[0], on_disk(watcher)[0]) == (1, 0)
@@ -78,7 +81,7 @@ def test_defaults_take_no_room_away(open_watcher):
     first.add_frames("door", FRAMES[:2])
     hold(first, 0, 1, quota=10**9)
     with open_watcher().keepers.writing("door") as keeper:
-        retention.set_limits(None, load_settings(), keeper)
+        retention.set_limits(None, retention.hold_quota(load_settings(), keeper), keeper)
         assert (keeper.budget.total, keeper.state.holds.quota_bytes) == (5 * 10**9, 10**9)
     with pytest.raises(ConflictError):
         first.delete("door")

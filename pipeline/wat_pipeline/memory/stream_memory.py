@@ -95,9 +95,11 @@ class StreamMemory:
         reaches = (rows["until"] > since) | ((rows["until"] == since) & (since not in rows["time"]))
         return np.asarray((rows["time"] <= until) & (reaches | (rows["time"] >= since)))
 
-    def window(self, since: float = -math.inf, until: float = math.inf) -> Entries:
+    def window(
+        self, since: float = -math.inf, until: float = math.inf, among: NDArray[np.bool_] | bool = True
+    ) -> Entries:
         """A copy of those entries, their spans cut to fit."""
-        chosen = self.entries.select(self.showing(since, until))
+        chosen = self.entries.select(self.showing(since, until) & among)
         chosen.rows["time"] = chosen.rows["time"].clip(min=since)
         chosen.rows["until"] = chosen.rows["until"].clip(max=until)
         return chosen

@@ -1,4 +1,4 @@
-"""One stream on disk: immutable segments of entries, and a numbered checkpoint that names them."""
+"""One stream in a store: immutable segments of entries, and a numbered checkpoint that names them."""
 
 import re
 import secrets
@@ -12,7 +12,6 @@ from torch import Tensor
 
 from wat_pipeline.memory.entries import Entries, Rows
 from wat_pipeline.storage.compaction import Budget, Usage, choose_rewrites
-from wat_pipeline.storage.folder import DRAFT, Folder, MissingObjectError
 from wat_pipeline.storage.format import (
     Arrays,
     Checkpoint,
@@ -23,8 +22,10 @@ from wat_pipeline.storage.format import (
     encode_checkpoint,
     encode_index,
 )
+from wat_pipeline.storage.store import DRAFT, MissingObjectError, OvertakenError, Store
 
 _CHECKPOINT, _SEGMENT = ".checkpoint", ".segment"
+_DIGITS = 12
 _CHECKPOINT_NAME = re.compile(r"\d{12}\.checkpoint")
 # Where each stored JPEG is, dropped entries included, and the span that its segment records.
 _PLACE = np.dtype(
@@ -32,61 +33,68 @@ _PLACE = np.dtype(
 )
 
 
-def latest_checkpoint(folder: Folder) -> str | None:
-    return folder.latest(_CHECKPOINT_NAME)
+def latest_checkpoint(store: Store) -> str | None:
+    return store.latest(_CHECKPOINT_NAME)
 
 
-def stored_state(folder: Folder) -> StreamState | None:
+def stored_state(store: Store) -> StreamState | None:
     """The stream's state, without its entries."""
-    while name := latest_checkpoint(folder):
+    while name := latest_checkpoint(store):
         with suppress(MissingObjectError):  # A writer has just replaced it.
-            return _read_checkpoint(folder, name)[0].state
+            return _read_checkpoint(store, name)[0].state
     return None
 
 
-def erase(folder: Folder, stream: str) -> None:
-    """Leave only an empty checkpoint. Its number tells other readers that what they hold is gone."""
-    _publish(folder, _next_number(latest_checkpoint(folder)), Checkpoint(state=StreamState(stream=stream)), {})
+def erase(store: Store, empty: StreamState) -> None:
+    """Leave only a checkpoint with no entries. Its number tells other readers that what they hold is gone."""
+    _publish(store, _next_number(latest_checkpoint(store)), Checkpoint(state=empty), {})
 
 
-def _read_checkpoint(folder: Folder, name: str) -> tuple[Checkpoint, Arrays]:
-    return decode_checkpoint(folder.read(name), folder.path / name)
+def _read_checkpoint(store: Store, name: str) -> tuple[Checkpoint, Arrays]:
+    return decode_checkpoint(store.read(name), store / name)
 
 
 def _next_number(checkpoint: str | None) -> str:
-    return f"{int(checkpoint.removesuffix(_CHECKPOINT)) + 1 if checkpoint else 1:012}"
+    return f"{int(checkpoint.removesuffix(_CHECKPOINT)) + 1 if checkpoint else 1:0{_DIGITS}}"
 
 
-def _publish(folder: Folder, number: str, checkpoint: Checkpoint, gate: Arrays) -> str:
-    """Write a checkpoint, and only then delete all that it does not name, a crashed writer's leavings too."""
-    published = number + _CHECKPOINT
-    folder.create(published, encode_checkpoint(checkpoint, gate))
-    for name in set(folder.names()) - {published, *(segment.name for segment in checkpoint.segments)}:
-        if name.endswith((_CHECKPOINT, _SEGMENT, DRAFT)):
-            folder.delete(name)
+def _publish(store: Store, number: str, checkpoint: Checkpoint, gate: Arrays) -> str:
+    """Write a checkpoint, and only then delete all that the newest does not name, other writers' leavings too."""
+    published, is_new = number + _CHECKPOINT, False
+    with suppress(OvertakenError):
+        store.create(published, encode_checkpoint(checkpoint, gate))
+        is_new = True
+    names = store.names()
+    # Compaction frees numbers, so a writer that has fallen behind may well get its own. It is never the highest.
+    newest = max(filter(_CHECKPOINT_NAME.fullmatch, names))
+    is_newest = is_new and newest == published
+    segments = (checkpoint if is_newest else _read_checkpoint(store, newest)[0]).segments
+    for name in set(names) - {newest, *(segment.name for segment in segments)}:
+        # A segment with a higher number is on its way into the next checkpoint.
+        if name.endswith(DRAFT) or (name.endswith((_CHECKPOINT, _SEGMENT)) and name[:_DIGITS] <= newest[:_DIGITS]):
+            store.delete(name)
+    if not is_newest:
+        raise OvertakenError(f"Another process has written to {store}.")
     return published
 
 
 class Archive:
-    """A view of the folder as of one checkpoint. After any error, make a new one."""
+    """A view of the store as of one checkpoint. After any error, make a new one."""
 
-    def __init__(self, folder: Folder, descriptor: str) -> None:
-        self._folder = folder
+    def __init__(self, store: Store, descriptor: str) -> None:
+        self._store = store
         self._descriptor = descriptor
         self._checkpoint: str | None = None
         self._segments: list[Segment] = []
         self._places = np.empty(0, _PLACE)
         self._purging: set[str] = set()
         self._unsaved: dict[int, bytes] = {}
+        self.unsaved_bytes = 0
 
     @property
     def is_current(self) -> bool:
         """False once another writer has moved on."""
-        return latest_checkpoint(self._folder) == self._checkpoint
-
-    @property
-    def unsaved_bytes(self) -> int:
-        return sum(map(len, self._unsaved.values()))
+        return latest_checkpoint(self._store) == self._checkpoint
 
     @property
     def is_outdated(self) -> bool:
@@ -94,14 +102,14 @@ class Archive:
 
     def load(self, redescribe: Callable[[Rows], Tensor]) -> tuple[StreamState, Arrays, Rows, Tensor] | None:
         """Read all but the JPEGs. Entries that another model described go through `redescribe`."""
-        self._checkpoint = latest_checkpoint(self._folder)
+        self._checkpoint = latest_checkpoint(self._store)
         if self._checkpoint is None:
             return None
-        checkpoint, gate = _read_checkpoint(self._folder, self._checkpoint)
+        checkpoint, gate = _read_checkpoint(self._store, self._checkpoint)
         parts = []
         for segment in checkpoint.segments:
-            index = self._folder.read(segment.name, 0, segment.index_size)
-            rows, vectors = decode_index(index, self._folder.path / segment.name)
+            index = self._store.read(segment.name, 0, segment.index_size)
+            rows, vectors = decode_index(index, self._store / segment.name)
             self._add_segment(segment, rows)
             live = ~np.isin(rows["id"], checkpoint.dropped)
             current = segment.descriptor == self._descriptor
@@ -119,6 +127,7 @@ class Archive:
     def add(self, entry_id: int, jpeg: bytes) -> None:
         """Hold a JPEG in RAM until the next save."""
         self._unsaved[entry_id] = jpeg
+        self.unsaved_bytes += len(jpeg)
 
     def jpegs(self, ids: Sequence[int]) -> list[bytes]:
         places = {int(place["id"]): place for place in self._places[np.isin(self._places["id"], ids)]}
@@ -146,11 +155,12 @@ class Archive:
         if written:
             index = encode_index(written.rows, written.descriptors.cpu().numpy())
             name = f"{number}-{secrets.token_hex(4)}{_SEGMENT}"
-            self._folder.create(name, b"".join([index, *self.jpegs(written.rows["id"].tolist())]))
+            self._store.create(name, b"".join([index, *self.jpegs(written.rows["id"].tolist())]))
             self._add_segment(Segment(name=name, index_size=len(index), descriptor=self._descriptor), written.rows)
         self._unsaved.clear()
+        self.unsaved_bytes = 0
         self._retire_segments(entries, rewrites)
-        self._checkpoint = _publish(self._folder, number, self._describe(entries.rows, state), gate)
+        self._checkpoint = _publish(self._store, number, self._describe(entries.rows, state), gate)
 
     def _describe(self, rows: Rows, state: StreamState) -> Checkpoint:
         _, live, stored = np.intersect1d(rows["id"], self._places["id"], assume_unique=True, return_indices=True)
@@ -194,4 +204,4 @@ class Archive:
         ]
 
     def _read(self, place: np.void) -> bytes:
-        return self._folder.read(self._segments[place["segment"]].name, int(place["offset"]), int(place["size"]))
+        return self._store.read(self._segments[place["segment"]].name, int(place["offset"]), int(place["size"]))

@@ -1,49 +1,41 @@
-"""A local folder used as an object store: whole objects, created once, read by range."""
+"""A local folder used as an object store."""
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 from filelock import FileLock, Timeout
 
 from wat_pipeline.errors import ConflictError, StorageError
-
-_LOCK = ".lock"
-DRAFT = ".draft"
+from wat_pipeline.storage.store import DRAFT, LOCK, MissingObjectError, Store
 
 
-class MissingObjectError(StorageError):
-    """An object is not there. A writer may have just compacted it away."""
-
-
-class Folder:
+class Folder(Store):
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def __truediv__(self, name: str) -> Self:
+        return type(self)(self.path / name)
+
+    def __str__(self) -> str:
+        return str(self.path)
 
     def names(self) -> list[str]:
         with self._errors("read"):
             try:
-                return sorted(entry.name for entry in os.scandir(self.path) if entry.name != _LOCK)
+                return sorted(entry.name for entry in os.scandir(self.path) if entry.name != LOCK)
             except FileNotFoundError:
                 return []
 
-    def latest(self, pattern: re.Pattern[str]) -> str | None:
-        """The last name of this form."""
-        return max(filter(pattern.fullmatch, self.names()), default=None)
-
-    def read(self, name: str, start: int = 0, size: int = -1) -> bytes:
+    def _read(self, name: str, start: int, size: int) -> bytes:
         with self._errors("read"), (self.path / name).open("rb") as file:
             file.seek(start)
-            data = file.read(size)
-        if len(data) < size:
-            raise StorageError(f"{self.path / name} is damaged: it is shorter than its index says.")
-        return data
+            return file.read(size)
 
     def create(self, name: str, data: bytes) -> None:
-        """Once this returns the object survives a power cut; until then no reader sees any of it."""
         with self._errors("written"):
             handle, draft = tempfile.mkstemp(dir=self.path, suffix=DRAFT)
             try:
@@ -68,7 +60,7 @@ class Folder:
     @contextmanager
     def locked(self, *, wait: bool = True) -> Iterator[None]:
         """Be the only writer, in any process."""
-        lock = FileLock(self.path / _LOCK)
+        lock = FileLock(self.path / LOCK)
         with self._errors("written"):
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)  # Footage is private.
             try:

@@ -1,27 +1,20 @@
-"""The bytes of segments, checkpoints and documents. docs/storage.md specifies them."""
+"""The bytes of segments and checkpoints. docs/storage.md specifies them."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
-from safetensors import SafetensorError
 
-from wat_pipeline.errors import StorageError
 from wat_pipeline.memory.entries import ROW, Rows
 from wat_pipeline.memory.holds import Holds
 from wat_pipeline.memory.stream_memory import Counters
 from wat_pipeline.memory.timeline import Interval
+from wat_pipeline.storage.versions import FORMAT_VERSION, parsing, readable
 from wat_pipeline.watching.lookout import Pace
 
-FORMAT_VERSION = 1
-
 Arrays = dict[str, NDArray[Any]]
-Content = TypeVar("Content", bound=BaseModel)
 _COLUMNS = ("id", "time", "until", "size", "focus")
 _DOCUMENT = "document"
 
@@ -42,6 +35,25 @@ class WatchedFile(BaseModel):
     unreadable: int = 0
 
 
+class Erasure(BaseModel):
+    """A window that was forgotten, and when the log got that order."""
+
+    since: float
+    until: float
+    ordered_at: float
+
+
+class LogState(BaseModel):
+    """What a stream that is fed from a log needs, so that reading any of the log again changes nothing."""
+
+    positions: dict[str, int] = {}
+    """The last offset applied, by TOPIC_ID/PARTITION."""
+    erasures: list[Erasure] = []
+    paused: bool = False
+    pace: Pace = Field(default_factory=Pace)
+    """Of the frames that were gated before they were sent."""
+
+
 class StreamState(BaseModel):
     """All that a stream needs to carry on, beside its entries and its gate."""
 
@@ -55,6 +67,7 @@ class StreamState(BaseModel):
     """Its own, which every program that opens the stream then obeys."""
     last_set_budget: int | None = None
     """The last that any settings stated, so that a run which states none evicts nothing."""
+    log: LogState = Field(default_factory=LogState)
 
 
 class Segment(BaseModel):
@@ -82,7 +95,7 @@ def encode_index(rows: Rows, descriptors: NDArray[np.float16]) -> bytes:
 
 
 def decode_index(data: bytes, where: object) -> tuple[Rows, NDArray[np.float16]]:
-    with _parsing(where):
+    with parsing(where):
         columns = safetensors.numpy.load(data)
         rows = np.ones(len(columns["id"]), ROW)
         for name in _COLUMNS:
@@ -96,32 +109,6 @@ def encode_checkpoint(checkpoint: Checkpoint, gate: Arrays) -> bytes:
 
 
 def decode_checkpoint(data: bytes, where: object) -> tuple[Checkpoint, Arrays]:
-    with _parsing(where):
+    with parsing(where):
         gate = safetensors.numpy.load(data)
-        return Checkpoint.model_validate(_readable(gate.pop(_DOCUMENT).tobytes(), where)), gate
-
-
-def encode_document(content: BaseModel) -> bytes:
-    return json.dumps({"format": FORMAT_VERSION, "content": content.model_dump(mode="json")}).encode()
-
-
-def decode_document(data: bytes, kind: type[Content], where: object) -> Content:
-    with _parsing(where):
-        return kind.model_validate(_readable(data, where)["content"])
-
-
-def _readable(data: bytes, where: object) -> Any:
-    document = json.loads(data)
-    if document["format"] > FORMAT_VERSION:
-        raise StorageError(
-            f"{where} has storage format {document['format']}, but this release reads {FORMAT_VERSION}. Upgrade WAT."
-        )
-    return document
-
-
-@contextmanager
-def _parsing(where: object) -> Iterator[None]:
-    try:
-        yield
-    except (SafetensorError, KeyError, ValueError):
-        raise StorageError(f"{where} is damaged. Restore it from a backup, or remove its folder.") from None
+        return Checkpoint.model_validate(readable(gate.pop(_DOCUMENT).tobytes(), where)), gate

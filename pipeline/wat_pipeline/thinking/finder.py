@@ -12,7 +12,7 @@ from wat_pipeline.errors import NotFoundError
 from wat_pipeline.memory.entries import Entries, Rows
 from wat_pipeline.models.trained import load_trained
 from wat_pipeline.profiles import profile_for
-from wat_pipeline.results import Frame
+from wat_pipeline.results import Frame, cited
 from wat_pipeline.settings import Settings
 from wat_pipeline.thinking import evidence
 from wat_pipeline.thinking.fusion import Fusion
@@ -30,7 +30,7 @@ class Evidence:
 
     @property
     def cited(self) -> list[Frame]:
-        return sorted(dict.fromkeys(self.frames), key=lambda frame: frame.time)
+        return cited(self.frames)
 
 
 @dataclass(frozen=True)

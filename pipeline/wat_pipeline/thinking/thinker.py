@@ -39,17 +39,23 @@ class Thinker:
         if self._settings.api_url is None:
             self._models.vlm.token_id("ready")
 
-    def search(self, phrase: str, limit: int, window: Window, streams: Iterable[ReadStream]) -> list[Hit]:
+    def search(
+        self, phrase: str, limit: int, window: Window, streams: Iterable[ReadStream], *, with_jpegs: bool = True
+    ) -> list[Hit]:
         vector, best = self.finder.embed(phrase), list[Hit]()
         for read in streams:
-            hits = read(partial(self._find, vector, limit, window, best[-1].score if len(best) == limit else -1))
+            to_beat = best[-1].score if len(best) == limit else -1
+            hits = read(partial(self._find, vector, limit, window, to_beat, with_jpegs))
             best = heapq.nlargest(limit, best + hits, key=lambda hit: hit.score)
         return best
 
-    def _find(self, vector: Tensor, limit: int, window: Window, to_beat: float, keeper: Keeper) -> list[Hit]:
+    def _find(
+        self, vector: Tensor, limit: int, window: Window, to_beat: float, with_jpegs: bool, keeper: Keeper
+    ) -> list[Hit]:
         """The stream's best frames. Those that score below `to_beat` are not even read."""
         rows, scores = self.finder.rank(vector, keeper.memory.window(*window), limit, to_beat)
-        return [Hit(**vars(frame), score=score) for frame, score in zip(keeper.frames(rows), scores, strict=True)]
+        frames = keeper.frames(rows, with_jpegs=with_jpegs)
+        return [Hit(**vars(frame), score=score) for frame, score in zip(frames, scores, strict=True)]
 
     def gather(self, question: Question, window: Window, keeper: Keeper) -> Evidence:
         return self.finder.gather(self.finder.query(question, self.usual_frames), window, keeper)

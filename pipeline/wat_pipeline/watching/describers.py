@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from wat_pipeline.models.vlm import Features
 from wat_pipeline.profiles import Profile
-from wat_pipeline.watching.focus import Focus, unpack_focus
+from wat_pipeline.sources.jpegs import encode
+from wat_pipeline.watching.focus import NO_FOCUS, Focus, unpack_focus
 
 if TYPE_CHECKING:  # Those who only use descriptions need not import transformers.
     from wat_pipeline.models.models import Models
@@ -79,3 +81,8 @@ class VlmDescriber:
 
 def describer_for(profile: Profile, models: "Models") -> Describer:
     return SiglipDescriber(models) if profile.descriptor == "siglip" else VlmDescriber(models)
+
+
+def warm_up(describer: Describer) -> None:
+    """Load its model, or fail, now."""
+    describer.describe([encode(Image.new("RGB", (8, 8)))], [NO_FOCUS])

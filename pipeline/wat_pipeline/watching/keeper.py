@@ -16,11 +16,11 @@ from wat_pipeline.settings import Settings
 from wat_pipeline.sources.pictures import Sample, Unreadable
 from wat_pipeline.storage.archive import Archive
 from wat_pipeline.storage.compaction import Budget
-from wat_pipeline.storage.folder import Folder
 from wat_pipeline.storage.format import StreamState
+from wat_pipeline.storage.store import Store
 from wat_pipeline.watching.describers import Describer, Description
 from wat_pipeline.watching.gate import ChangeGate
-from wat_pipeline.watching.lookout import Lookout, Pace, Sighting
+from wat_pipeline.watching.lookout import Judged, Lookout, Pace, Sighting
 
 _BATCH = 8
 _LONGEST_BATCH = 120  # Frames, counting repeats, so that an idle stream reports progress too.
@@ -31,7 +31,7 @@ class Keeper:
     """A stream as of its last checkpoint, plus what has been added since. After any error, make a new one."""
 
     def __init__(
-        self, stream: str, folder: Folder, settings: Settings, describer: Describer, device: torch.device
+        self, stream: str, store: Store, settings: Settings, describer: Describer, device: torch.device
     ) -> None:
         self._settings, self._profile = settings, profile_for(settings)
         self._describer = describer
@@ -39,7 +39,7 @@ class Keeper:
         self._saved_at = time.monotonic()
         self.unsaved = False
 
-        self.archive = Archive(folder, describer.tag)
+        self.archive = Archive(store, describer.tag)
         stored = self.archive.load(self._redescribe)
         self.state, gate, rows, descriptors = stored or (StreamState(stream=stream), {}, *Entries.nothing())
         if "disk_budget" in settings.model_fields_set:
@@ -96,7 +96,7 @@ class Keeper:
             raise failures[0]
 
     def look(
-        self, samples: Iterator[Sample | Unreadable], lookout: Lookout, most_new: int, *, gapless: bool = False
+        self, samples: Iterator[Sample | Judged | Unreadable], lookout: Lookout, most_new: int, *, gapless: bool = False
     ) -> list[Sighting]:
         """Gate the next batch; it is empty once the samples run out. Do not save until it is remembered."""
         if not self._still_stands(lookout.pace):
@@ -105,7 +105,7 @@ class Keeper:
         new_frames, spare_bytes = 0, self.budget.segment_bytes
         for sample in samples:
             self.unsaved = True
-            if isinstance(sample, Sample) and (sighting := lookout.look(sample, gapless=gapless)):
+            if not isinstance(sample, Unreadable) and (sighting := lookout.look(sample, gapless=gapless)):
                 batch.append(sighting)
                 new_frames += bool(sighting.jpeg)
                 spare_bytes -= len(sighting.jpeg)
@@ -125,8 +125,9 @@ class Keeper:
             else:
                 self.state.counters.repeated += 1
 
-    def frames(self, rows: Rows) -> list[Frame]:
-        jpegs, spans = self.archive.jpegs(rows["id"].tolist()), rows[["time", "until"]].tolist()
+    def frames(self, rows: Rows, *, with_jpegs: bool = True) -> list[Frame]:
+        jpegs = self.archive.jpegs(rows["id"].tolist()) if with_jpegs else [b""] * len(rows)
+        spans = rows[["time", "until"]].tolist()
         return [Frame(self.state.stream, time, until, jpeg) for (time, until), jpeg in zip(spans, jpegs, strict=True)]
 
     @property

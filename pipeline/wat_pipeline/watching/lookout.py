@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel
 
 from wat_pipeline.errors import InputError
-from wat_pipeline.sources.pictures import Sample
+from wat_pipeline.sources.pictures import Picture, Sample
 from wat_pipeline.watching.focus import NO_FOCUS, Focus, pack_focus
 from wat_pipeline.watching.gate import THUMBNAIL_SIZE, ChangeGate
 
@@ -21,6 +21,8 @@ class Pace(BaseModel):
     interval_s: float = 20.0
     entry_id: int | None = None
     """The entry whose picture still stands."""
+    shows: float | None = None
+    """The time by which a sender that does its own gating knows that picture."""
 
     @property
     def patience_s(self) -> float:
@@ -50,6 +52,18 @@ class Sighting:
     focus: Focus = field(default_factory=NO_FOCUS.copy)
 
 
+@dataclass(frozen=True)
+class Judged:
+    """A frame that has been through a gate at its camera."""
+
+    time: float
+    picture: Picture | None
+    """A repeat needs none, but brings one now and then, in case memory has lost the first."""
+    repeats: float | None
+    """The time of the picture that it repeats, unless it is new."""
+    focus: Focus
+
+
 @dataclass
 class Lookout:
     """Follows one feed of frames. A stream has two when recordings are added beside its camera."""
@@ -57,10 +71,12 @@ class Lookout:
     gate: ChangeGate | None
     pace: Pace = field(default_factory=Pace)
 
-    def look(self, sample: Sample, *, gapless: bool) -> Sighting | None:
+    def look(self, sample: Sample | Judged, *, gapless: bool) -> Sighting | None:
         """None if the picture turns out to be unreadable."""
         follows = self.pace.follows(sample.time, gapless=gapless)
         try:
+            if isinstance(sample, Judged):
+                return self._trust(sample, follows=follows)
             if self.gate is None:
                 return Sighting(sample.time, follows, sample.picture.jpeg())
             if not self.gate.admits(sample.picture.thumbnail(THUMBNAIL_SIZE), force=not follows):
@@ -69,3 +85,13 @@ class Lookout:
         except InputError:
             self.pace.interrupt()  # The gate may now hold a picture that memory does not.
             return None
+
+    def _trust(self, frame: Judged, *, follows: bool) -> Sighting:
+        is_new = frame.repeats is None
+        if follows and not is_new and frame.repeats == self.pace.shows:
+            return Sighting(frame.time, follows=True)
+        if frame.picture is None:  # It repeats a picture that never came, so it tells nothing.
+            self.pace.interrupt()
+            return Sighting(frame.time, follows=False)
+        self.pace.shows = frame.time if is_new else frame.repeats
+        return Sighting(frame.time, follows and is_new, frame.picture.jpeg(), frame.focus)

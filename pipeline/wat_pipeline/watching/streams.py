@@ -1,20 +1,31 @@
 """The streams in one data folder, shared safely between threads and processes."""
 
-import hashlib
-import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from wat_pipeline.errors import ConflictError, NotFoundError, StorageError
-from wat_pipeline.names import stream_name
+from wat_pipeline.errors import NotFoundError, StorageError
+from wat_pipeline.names import folder_name
 from wat_pipeline.storage.archive import erase, latest_checkpoint, stored_state
-from wat_pipeline.storage.folder import Folder, MissingObjectError
+from wat_pipeline.storage.folder import Folder
+from wat_pipeline.storage.format import StreamState
+from wat_pipeline.storage.store import MissingObjectError, Store
 from wat_pipeline.watching.keeper import Keeper
+from wat_pipeline.watching.retention import refuse_if_held
 
 Result = TypeVar("Result")
+
+
+def watched_streams(folders: Iterable[Store]) -> list[str]:
+    """The names of those of which something has been watched. A damaged one hides no other."""
+    names = []
+    for folder in folders:
+        with suppress(StorageError):
+            if (state := stored_state(folder)) and state.watched:
+                names.append(state.stream)
+    return sorted(names)
 
 
 class Streams:
@@ -25,19 +36,10 @@ class Streams:
         self._locks: dict[Path, threading.RLock] = {}
 
     def names(self) -> list[str]:
-        """Those of which something has been watched. A damaged one hides no other."""
-        names = []
-        for path in self._root.glob("*/"):
-            with suppress(StorageError):
-                if (state := stored_state(Folder(path))) and state.watched:
-                    names.append(state.stream)
-        return sorted(names)
+        return watched_streams(Folder(path) for path in self._root.glob("*/"))
 
     def folder(self, stream: str) -> Folder:
-        """Any name maps to a safe folder of its own, whatever the file system makes of case or accents."""
-        name = stream_name(stream)
-        label = re.sub(r"[^a-z0-9]+", "_", name.lower())[:32]
-        return Folder(self._root / f"{label}-{hashlib.sha256(name.encode()).hexdigest()[:32]}")
+        return Folder(self._root / folder_name(stream))
 
     def read(self, stream: str, reader: Callable[[Keeper], Result], *, or_new: bool = False) -> Result:
         """Run `reader` on the stream's latest state, again if a writer removes an object from under it.
@@ -80,10 +82,10 @@ class Streams:
         folder = self.folder(stream)
         with self._lock(folder), folder.locked():
             with suppress(StorageError):  # A damaged stream can be deleted too.
-                if (state := stored_state(folder)) and (holds := state.holds.windows):
-                    raise ConflictError(f"The hold {holds[0].id} protects part of {stream!r}. Release it first.")
+                if state := stored_state(folder):
+                    refuse_if_held(state)
             self._keepers.pop(folder.path, None)
-            erase(folder, stream)
+            erase(folder, StreamState(stream=stream))
 
     def save(self) -> None:
         for keeper in list(self._keepers.values()):

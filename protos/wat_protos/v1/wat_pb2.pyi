@@ -315,7 +315,7 @@ class SearchResponse(_message.Message):
     def hits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]: ...
     @_builtins.property
     def unsearched_streams(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Streams whose memory could not be read. Their status says why."""
+        """Streams that were left out: their memory could not be read, or their part of a fleet did not answer."""
 
     def __init__(
         self,
@@ -1297,17 +1297,23 @@ class ForgetResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     FRAMES_FIELD_NUMBER: _builtins.int
+    COPIES_EXPIRE_AT_FIELD_NUMBER: _builtins.int
     frames: _builtins.int
+    copies_expire_at: _builtins.float
+    """On a fleet, when Kafka will have dropped its own copies. Infinite if the topic keeps them for ever."""
     def __init__(
         self,
         *,
         frames: _builtins.int = ...,
+        copies_expire_at: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_copies_expire_at", b"_copies_expire_at", "copies_expire_at", b"copies_expire_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_copies_expire_at", b"_copies_expire_at", "copies_expire_at", b"copies_expire_at", "frames", b"frames"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__copies_expire_at: _TypeAlias = _typing.Literal["copies_expire_at"]  # noqa: Y015
+    _WhichOneofArgType__copies_expire_at: _TypeAlias = _typing.Literal["_copies_expire_at", b"_copies_expire_at"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__copies_expire_at) -> _WhichOneofReturnType__copies_expire_at | None: ...
 
 Global___ForgetResponse: _TypeAlias = ForgetResponse  # noqa: Y015
 
@@ -1338,14 +1344,21 @@ class DeleteStreamResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    COPIES_EXPIRE_AT_FIELD_NUMBER: _builtins.int
+    copies_expire_at: _builtins.float
+    """As in ForgetResponse."""
     def __init__(
         self,
+        *,
+        copies_expire_at: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_copies_expire_at", b"_copies_expire_at", "copies_expire_at", b"copies_expire_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_copies_expire_at", b"_copies_expire_at", "copies_expire_at", b"copies_expire_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__copies_expire_at: _TypeAlias = _typing.Literal["copies_expire_at"]  # noqa: Y015
+    _WhichOneofArgType__copies_expire_at: _TypeAlias = _typing.Literal["_copies_expire_at", b"_copies_expire_at"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__copies_expire_at) -> _WhichOneofReturnType__copies_expire_at | None: ...
 
 Global___DeleteStreamResponse: _TypeAlias = DeleteStreamResponse  # noqa: Y015
 

@@ -31,14 +31,22 @@ class Server:
     address: str
     log: Path
 
+    def stop(self) -> None:
+        """Cleanly."""
+        self.process.terminate()
+        self.process.join()
+
 
 @contextmanager
-def running_server(data_dir: Path, arguments: Sequence[str] = ()) -> Iterator[Server]:
+def running_server(
+    data_dir: Path, arguments: Sequence[str] = (), settings: Mapping[str, object] | None = None
+) -> Iterator[Server]:
     """On a free port of loopback. It is killed without warning at the end."""
     data_dir.mkdir(exist_ok=True)
     server_folder(data_dir).delete(ADDRESS)
     command, log = ["serve", "--data-dir", str(data_dir), "--listen", "127.0.0.1:0", *arguments], data_dir / "log"
-    process = _PROCESSES.Process(target=_run, args=(command, dict(os.environ), log), daemon=True)
+    environment = {**os.environ, **{f"WAT_{name.upper()}": str(value) for name, value in (settings or {}).items()}}
+    process = _PROCESSES.Process(target=_run, args=(command, environment, log), daemon=True)
     process.start()
     try:
         while not (address := recall(data_dir, ADDRESS)):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wat_services.cli import options as flag
+from wat_services.cli.extras import needing
 from wat_services.cli.output import print_json
 
 if TYPE_CHECKING:
@@ -75,10 +76,29 @@ def search(
     json: flag.Json = False,
 ) -> None:
     """The fleet's index beside an exact scan, while entries come and go."""
-    from wat_services.bench import searching
     from wat_training.clips import load_clips
 
+    with needing("fleet"):
+        from wat_services.bench import searching
+
     _show(searching.run(load_clips(folder), entries), json)
+
+
+@app.command()
+def fleet(
+    folder: Clips,
+    frames: Annotated[int, typer.Option(min=8, metavar="N", help="For each timing of the encoder.")] = 400,
+    streams: Annotated[int, typer.Option(min=10, metavar="N", help="For one keeper to hold.")] = 1000,
+    repeats: Annotated[int, typer.Option(min=1, metavar="N", help="How often to time each case.")] = 3,
+    json: flag.Json = False,
+) -> None:
+    """What Kafka and Ray cost, what a keeper holds, and how soon one is replaced. It needs `make tools`."""
+    from wat_training.clips import load_clips
+
+    with needing("fleet"):
+        from wat_services.bench import fleet
+
+    _show(fleet.run(load_clips(folder), frames, streams, repeats), json)
 
 
 def _show(report: "Report", json: bool) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json as json_text
+import math
 import sys
 from datetime import datetime
 from itertools import islice
@@ -106,7 +107,9 @@ def forget(
     )
     _confirm(yes, f"Erase {stream!r} from {format_time(window[0], zone)} to {format_time(window[1], zone)}?")
     count = client.forget(stream, *window)
-    print_result(json, f"Erased {count:,} frames.", frames=count)
+    expiry = count.copies_expire_at
+    summary = f"Erased {count:,} frames. {_about_copies(expiry, zone)}".strip()
+    print_result(json, summary, frames=count, copies_expire_at="never" if expiry == math.inf else expiry)
 
 
 @app.command()
@@ -119,8 +122,16 @@ def delete(
 ) -> None:
     """Erase a stream's settings and pictures for good."""
     client = connect(server, data_dir, config)
-    _confirm(yes, f"Erase {stream!r} and its {client.get_stream(stream).status.frames:,} frames?")
-    client.delete_stream(stream)
+    doomed = client.get_stream(stream)
+    _confirm(yes, f"Erase {stream!r} and its {doomed.status.frames:,} frames?")
+    if expiry := client.delete_stream(stream):
+        print(_about_copies(expiry, ZoneInfo(doomed.time_zone)))
+
+
+def _about_copies(expiry: float | None, zone: ZoneInfo) -> str:
+    if expiry == math.inf:
+        return "Kafka keeps its own copies until the topic is full, since it has no retention time."
+    return f"Kafka's own copies will be gone by {format_time(expiry, zone)}." if expiry else ""
 
 
 def export(

@@ -10,7 +10,19 @@ from setproctitle import setproctitle
 
 from wat_pipeline.errors import WatError
 from wat_pipeline.sources.addresses import is_url, shown
-from wat_services.cli import bench, doctor, evaluation, evidence, questions, serve, streams, tokens, training
+from wat_services.cli import (
+    bench,
+    doctor,
+    evaluation,
+    evidence,
+    publish,
+    questions,
+    sandbox,
+    serve,
+    streams,
+    tokens,
+    training,
+)
 from wat_services.cli.options import TIME_HELP
 from wat_services.cli.output import printable
 
@@ -24,8 +36,10 @@ app = typer.Typer(
 app.command(epilog=TIME_HELP)(questions.ask)
 app.command(epilog=TIME_HELP)(questions.search)
 app.command()(serve.serve)
+app.command(epilog=TIME_HELP)(publish.publish)
 app.command(epilog=TIME_HELP)(evidence.export)
 app.command()(doctor.doctor)
+app.command()(sandbox.sandbox)
 streams.app.add_typer(evidence.app)
 app.add_typer(streams.app, name="streams")
 app.add_typer(tokens.app, name="token")

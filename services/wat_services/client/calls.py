@@ -46,6 +46,18 @@ class Hits(list[pb.Hit]):
         self.unsearched_streams = list(response.unsearched_streams)
 
 
+class Erased(int):
+    """How many frames were erased. On a fleet, Kafka's own copies are gone by `copies_expire_at`."""
+
+    copies_expire_at: float | None
+
+    @classmethod
+    def of(cls, response: pb.ForgetResponse) -> "Erased":
+        erased = cls(response.frames)
+        erased.copies_expire_at = response.copies_expire_at or None
+        return erased
+
+
 def ask_steps(
     stream: str,
     question: str,
@@ -150,13 +162,14 @@ def resume_stream(name: str) -> Call[pb.Stream]:
     return Call(pb.ResumeStreamRequest(stream=name), _stream)
 
 
-def forget(stream: str, since: float, until: float) -> Call[int]:
+def forget(stream: str, since: float, until: float) -> Call[Erased]:
     """Erase a window for good, and return how many frames it held."""
-    return Call(pb.ForgetRequest(stream=stream, since=since, until=until), lambda response: response.frames)
+    return Call(pb.ForgetRequest(stream=stream, since=since, until=until), Erased.of)
 
 
-def delete_stream(name: str) -> Call[None]:
-    return Call(pb.DeleteStreamRequest(stream=name), _nothing)
+def delete_stream(name: str) -> Call[float | None]:
+    """On a fleet, returns the time by which Kafka's own copies are gone."""
+    return Call(pb.DeleteStreamRequest(stream=name), lambda response: response.copies_expire_at or None)
 
 
 def add_hold(stream: str, since: float, until: float, reason: str = "") -> Call[pb.Hold]:

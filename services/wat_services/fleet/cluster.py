@@ -1,8 +1,9 @@
 """Connects to a Ray cluster, or starts one that talks to nothing beyond this machine."""
 
+import logging
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from unittest.mock import patch
 
 import ray
 from huggingface_hub.constants import HF_HOME
-from ray._private import ray_constants
+from ray._private import ray_constants, worker
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray.exceptions import AuthenticationError
 
@@ -30,7 +31,7 @@ def ray_cluster(settings: Settings, **options: Any) -> Iterator[None]:
     with ExitStack() as stack:
         if address:
             try:
-                ray.init(address, logging_level="ERROR")
+                ray.init(address, logging_level=logging.ERROR)
             except AuthenticationError:
                 raise UnavailableError(f"Ray at {address} needs its token. Set RAY_AUTH_TOKEN.") from None
             except (ConnectionError, ValueError):
@@ -38,7 +39,7 @@ def ray_cluster(settings: Settings, **options: Any) -> Iterator[None]:
         else:
             home = stack.enter_context(tempfile.TemporaryDirectory(prefix="wat-", ignore_cleanup_errors=True))
             with patch.dict(os.environ, head_environment(Path(home))):
-                ray.init("local", include_dashboard=False, logging_level="ERROR", _temp_dir=home, **options)
+                ray.init("local", include_dashboard=False, logging_level=logging.ERROR, _temp_dir=home, **options)
         stack.callback(ray.shutdown)
         yield
 
@@ -65,6 +66,17 @@ def confine_replica() -> None:
         from ray.serve._private import replica
 
         vars(replica)["add_port_to_grpc_server"] = lambda server, _: add_port_to_grpc_server(server, "127.0.0.1:0")
+
+
+def before_sigterm_exit(finish: Callable[[], None]) -> None:
+    """Only the main thread may handle a signal, and that is Ray's, whose handler would exit at once."""
+    leave = vars(worker)["raise_sys_exit_with_custom_error_message"]
+
+    def finish_and_leave(*arguments: Any, **options: Any) -> None:
+        finish()
+        leave(*arguments, **options)
+
+    vars(worker)["raise_sys_exit_with_custom_error_message"] = finish_and_leave
 
 
 def _keep_to_loopback() -> None:

@@ -20,6 +20,16 @@ class Catalog(BaseModel):
             raise LimitError(f"There is no room for {config.name!r}: max_streams is {max_streams}.")
         self.streams[config.name] = config
 
+    def enter(self, name: str, max_streams: int) -> None:
+        """See that there is a stream of this name."""
+        self.put(self.streams.get(name) or StreamConfig(name=name), max_streams)
+
+    def connect(self, name: str, source: str, max_streams: int) -> None:
+        """See that there is one with this source. Another camera's password never goes with it."""
+        self.enter(name, max_streams)
+        if (config := self.streams[name]).source != source:
+            self.streams[name] = config.model_copy(update={"source": source, "username": "", "password": ""})
+
     def remove(self, name: str) -> None:
         self.streams.pop(name, None)
         self.paused.discard(name)

@@ -24,17 +24,18 @@ class Concluded:
     choice: int | None
 
 
+Step = Cited | str | Concluded
+
+
 class Engine(Protocol):
     async def follow(self, catalog: Catalog) -> None:
         """Bring cameras and limits into line with the catalog."""
 
-    def ask(
-        self, stream: str, question: Question, window: Window, zone: tzinfo
-    ) -> AsyncGenerator[Cited | str | Concluded]:
+    def ask(self, stream: str, question: Question, window: Window, zone: tzinfo) -> AsyncGenerator[Step]:
         """The evidence, pieces of text, then the conclusion. Closing it stops the work."""
 
     async def search(
-        self, phrase: str, streams: Sequence[str], limit: int, window: Window
+        self, phrase: str, streams: Sequence[str], limit: int, window: Window, *, with_jpegs: bool
     ) -> tuple[list[Hit], list[str]]:
         """The hits, and the streams that could not be searched."""
 
@@ -45,12 +46,15 @@ class Engine(Protocol):
 
     def export(self, stream: str, window: Window) -> AsyncGenerator[Frame | pb.Period]: ...
 
-    async def status(self, stream: str) -> pb.Status: ...
+    async def statuses(self, streams: Sequence[str]) -> list[pb.Status]: ...
 
     async def forget(self, stream: str, window: Window) -> int: ...
 
     async def delete(self, stream: str) -> None: ...
 
-    async def add_hold(self, stream: str, window: Window, reason: str) -> pb.Hold: ...
+    async def copies_expire_at(self) -> float | None:
+        """When any other copies of the frames that have come so far will be gone, if the engine has any."""
+
+    async def add_hold(self, stream: str, hold: pb.Hold) -> None: ...
 
     async def release_hold(self, stream: str, hold_id: str) -> None: ...

@@ -7,12 +7,10 @@ from contextlib import aclosing
 from wat_pipeline.errors import ConflictError, LimitError
 from wat_pipeline.times import check_time
 from wat_protos.v1 import wat_pb2 as pb
-from wat_services.gateway.catalog import Catalog
 from wat_services.gateway.rpc import Routes, optional, window_of
 from wat_services.gateway.site import Site
 from wat_services.gateway.tokens import Grant
 from wat_services.statuses import MAX_REQUEST_PICTURES
-from wat_services.stream_config import StreamConfig
 
 
 async def add_frames(site: Site, grant: Grant, request: pb.AddFramesRequest) -> pb.AddFramesResponse:
@@ -22,16 +20,13 @@ async def add_frames(site: Site, grant: Grant, request: pb.AddFramesRequest) -> 
             f"The request has {len(request.pictures):,} pictures, but the limit is {MAX_REQUEST_PICTURES:,}."
         )
 
-    def create(catalog: Catalog) -> None:
-        catalog.put(catalog.streams.get(name) or StreamConfig(name=name), site.settings.max_streams)
-
     await site.settled()
     if name not in site.catalog.get().streams:
-        await site.change(create)
+        await site.change(lambda catalog: catalog.enter(name, site.settings.max_streams))
     if name in site.catalog.get().paused:
         raise ConflictError(f"The stream {name!r} is paused.")
     pictures = [(picture.data, picture.time if picture.HasField("time") else now) for picture in request.pictures]
-    rejected = await site.engine.add_frames(name, pictures)
+    rejected = await site.add_frames(name, pictures)
     return pb.AddFramesResponse(rejections=[pb.Rejection(index=at, reason=why) for at, why in sorted(rejected.items())])
 
 

@@ -20,7 +20,8 @@ async def ask(site: Site, grant: Grant, request: pb.AskRequest) -> AsyncGenerato
     arrived, outcome = time.perf_counter(), pb.Outcome()
     stream = site.catalog.get().find(grant.stream(request.stream))
     question = Question(request.question, list(request.options))
-    async with aclosing(site.engine.ask(stream.name, question, window_of(request), site.zone(stream))) as steps:
+    window = window_of(request)
+    async with site.question(), aclosing(site.engine.ask(stream.name, question, window, site.zone(stream))) as steps:
         async for step in steps:
             seconds = time.perf_counter() - arrived
             match step:
@@ -43,11 +44,12 @@ async def search(site: Site, grant: Grant, request: pb.SearchRequest) -> pb.Sear
     if request.limit > (most := _MAX_HITS_WITH_JPEGS if request.with_jpegs else MAX_HITS):
         raise InputError(f"The limit must be at most {most}, but is {request.limit}.")
     catalog = site.catalog.get()
-    names = [grant.stream(name) for name in request.streams] or filter(grant.covers, catalog.streams)
+    names = dict.fromkeys(map(grant.stream, request.streams)) or filter(grant.covers, catalog.streams)
     streams = [name for name in names if catalog.find(name).has_labels(request.labels)]
-    hits, unsearched = await site.engine.search(
-        request.phrase, streams, request.limit or _USUAL_HITS, window_of(request)
-    )
+    async with site.question():
+        hits, unsearched = await site.engine.search(
+            request.phrase, streams, request.limit or _USUAL_HITS, window_of(request), with_jpegs=request.with_jpegs
+        )
     return pb.SearchResponse(
         hits=[
             pb.Hit(frame=site.cite(hit, catalog.find(hit.stream), with_jpeg=request.with_jpegs), score=hit.score)

@@ -15,7 +15,6 @@ from wat_services.gateway.site import Site
 from wat_services.gateway.tls import credentials_for
 from wat_services.statuses import MAX_REQUEST_BYTES
 
-_GRACE_S = 5.0
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     ("grpc.so_reuseport", 0),  # Or a second server would quietly take half of the calls.
@@ -23,8 +22,11 @@ _OPTIONS = [
 
 
 @asynccontextmanager
-async def listening(site: Site, prepare: Callable[[], Awaitable[None]]) -> AsyncIterator[int]:
-    """Serve the API, and yield its port. `prepare` runs once the port is ours, before any call."""
+async def listening(site: Site, prepare: Callable[[], Awaitable[None]], grace_s: float = 5) -> AsyncIterator[int]:
+    """Serve the API, and yield its port. `prepare` runs once the port is ours, before any call.
+
+    At the end, calls under way get `grace_s` to finish.
+    """
     server = grpc.aio.server(options=_OPTIONS)
     server.add_generic_rpc_handlers(
         [Router(site, {**questions.ROUTES, **frames.ROUTES, **streams.ROUTES, **access.ROUTES})]
@@ -41,10 +43,12 @@ async def listening(site: Site, prepare: Callable[[], Awaitable[None]]) -> Async
         port = server.add_secure_port(address, credentials) if credentials else server.add_insecure_port(address)
     except RuntimeError:
         raise InputError(f"{address} is in use, or is not this machine's. Choose another with --listen.") from None
+    if secret := site.settings.admin_token:
+        site.tokens.install("admin", secret.get_secret_value().strip())
     await prepare()
     await server.start()
     try:
         yield port
     finally:
         await checks.enter_graceful_shutdown()
-        await server.stop(_GRACE_S)
+        await server.stop(grace_s)

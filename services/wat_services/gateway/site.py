@@ -1,13 +1,15 @@
 """What the gateway's services share: the settings, the catalog, the tokens and the engine."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
 import tzlocal
 
+from wat_pipeline.errors import LimitError
 from wat_pipeline.results import Frame
 from wat_pipeline.settings import Settings
 from wat_pipeline.storage.documents import Document
@@ -17,6 +19,8 @@ from wat_services.gateway.engine import Engine
 from wat_services.gateway.tokens import Tokens
 from wat_services.stream_config import StreamConfig
 
+_MAX_WAITING_BYTES = 256 * 2**20
+
 
 @dataclass
 class Site:
@@ -25,6 +29,8 @@ class Site:
     tokens: Tokens
     engine: Engine
     _changing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _questions: int = 0
+    _waiting_bytes: int = 0
 
     async def change(
         self, edit: Callable[[Catalog], object], first: Callable[[], Awaitable[None]] | None = None
@@ -43,6 +49,32 @@ class Site:
         """Wait until the engine has caught up with the catalog."""
         async with self._changing:
             pass
+
+    async def add_frames(self, stream: str, pictures: Sequence[tuple[bytes, float]]) -> Mapping[int, str]:
+        """They count against the limit until the engine is done with them, even if their caller leaves."""
+        size = sum(len(data) + 100 for data, _ in pictures)
+        if self._waiting_bytes + size > _MAX_WAITING_BYTES:
+            raise LimitError(f"{_MAX_WAITING_BYTES:,} bytes of frames may wait, and as many do. Try again soon.")
+
+        async def add() -> Mapping[int, str]:
+            try:
+                return await self.engine.add_frames(stream, pictures)
+            finally:
+                self._waiting_bytes -= size
+
+        self._waiting_bytes += size
+        return await asyncio.shield(add())
+
+    @asynccontextmanager
+    async def question(self) -> AsyncIterator[None]:
+        """Take one of the places that questions and searches share."""
+        if self._questions >= (most := self.settings.max_questions):
+            raise LimitError(f"{most} questions are already waiting, which is max_questions. Try again soon.")
+        self._questions += 1
+        try:
+            yield
+        finally:
+            self._questions -= 1
 
     def zone(self, stream: StreamConfig) -> ZoneInfo:
         return stream.time_zone or self._site_zone

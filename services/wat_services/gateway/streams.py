@@ -1,6 +1,8 @@
 """StreamService."""
 
+import secrets
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -41,6 +43,7 @@ async def apply_streams(site: Site, grant: Grant, request: pb.ApplyStreamsReques
     outcomes: Counter[str] = Counter()
 
     def apply(catalog: Catalog) -> None:
+        outcomes.clear()
         for config in configs:
             before = catalog.streams.get(config.name)
             outcomes["added" if before is None else "unchanged" if before == config else "changed"] += 1
@@ -80,7 +83,7 @@ async def list_streams(site: Site, grant: Grant, request: pb.ListStreamsRequest)
     names = sorted(name for name in matching if grant.covers(name) and name > after)
     page = names[: min(request.page_size or _USUAL_PAGE, _LARGEST_PAGE)]
     return pb.ListStreamsResponse(
-        streams=[await _describe(site, name, catalog) for name in page],
+        streams=await _describe_all(site, [catalog.streams[name] for name in page]),
         next_page_token=page[-1].encode().hex() if len(page) < len(names) else "",
     )
 
@@ -99,21 +102,25 @@ async def resume_stream(site: Site, grant: Grant, request: pb.ResumeStreamReques
 
 async def forget(site: Site, grant: Grant, request: pb.ForgetRequest) -> pb.ForgetResponse:
     name = _existing(site, grant, request.stream)
-    return pb.ForgetResponse(frames=await site.engine.forget(name, window_of(request, closed=True)))
+    frames = await site.engine.forget(name, window_of(request, closed=True))
+    return pb.ForgetResponse(frames=frames, copies_expire_at=await site.engine.copies_expire_at())
 
 
 async def delete_stream(site: Site, grant: Grant, request: pb.DeleteStreamRequest) -> pb.DeleteStreamResponse:
     name = _existing(site, grant, request.stream)
     # The pixels go first: after a crash between the two, the call can be made again.
     await site.change(lambda catalog: catalog.remove(name), first=lambda: site.engine.delete(name))
-    return pb.DeleteStreamResponse()
+    return pb.DeleteStreamResponse(copies_expire_at=await site.engine.copies_expire_at())
 
 
 async def add_hold(site: Site, grant: Grant, request: pb.AddHoldRequest) -> pb.AddHoldResponse:
     name = _existing(site, grant, request.stream)
     if request.reason:
         check_text(request.reason, "reason", _MAX_REASON_CHARACTERS)
-    return pb.AddHoldResponse(hold=await site.engine.add_hold(name, window_of(request, closed=True), request.reason))
+    since, until = window_of(request, closed=True)
+    hold = pb.Hold(id=secrets.token_hex(4), since=since, until=until, reason=request.reason)
+    await site.engine.add_hold(name, hold)
+    return pb.AddHoldResponse(hold=hold)
 
 
 async def release_hold(site: Site, grant: Grant, request: pb.ReleaseHoldRequest) -> pb.ReleaseHoldResponse:
@@ -132,13 +139,20 @@ def _config(name: str, fields: dict[str, Any]) -> StreamConfig:
     return config
 
 
-async def _describe(site: Site, name: str, catalog: Catalog | None = None) -> pb.Stream:
-    config = (catalog or site.catalog.get()).find(name)
-    source = shown(config.source) if is_url(config.source) else PurePath(config.source).name
-    public = config.model_copy(update={"source": source, "username": "", "password": ""})
-    return pb.Stream(
-        settings=public.as_message(), status=await site.engine.status(name), time_zone=site.zone(config).key
-    )
+async def _describe(site: Site, name: str) -> pb.Stream:
+    return (await _describe_all(site, [site.catalog.get().find(name)]))[0]
+
+
+async def _describe_all(site: Site, configs: Sequence[StreamConfig]) -> list[pb.Stream]:
+    def public(config: StreamConfig) -> pb.StreamSettings:
+        source = shown(config.source) if is_url(config.source) else PurePath(config.source).name
+        return config.model_copy(update={"source": source, "username": "", "password": ""}).as_message()
+
+    statuses = await site.engine.statuses([config.name for config in configs])
+    return [
+        pb.Stream(settings=public(config), status=status, time_zone=site.zone(config).key)
+        for config, status in zip(configs, statuses, strict=True)
+    ]
 
 
 ROUTES: Routes = {

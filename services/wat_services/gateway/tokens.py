@@ -3,6 +3,7 @@
 import hashlib
 import re
 import secrets
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import BaseModel
@@ -10,7 +11,6 @@ from pydantic import BaseModel
 from wat_pipeline.errors import InputError, LimitError, NotFoundError
 from wat_pipeline.names import stream_name
 from wat_pipeline.storage.documents import Document
-from wat_pipeline.storage.folder import Folder
 from wat_services.statuses import AccessError, AuthenticationError, ExistsError
 
 Role = Literal["ask", "publish", "admin"]
@@ -34,13 +34,13 @@ class Grant(BaseModel, frozen=True):
         return name
 
 
-class _Grants(BaseModel):
+class Grants(BaseModel):
     by_hash: dict[str, Grant] = {}
 
 
 class Tokens:
-    def __init__(self, folder: Folder) -> None:
-        self._document = Document(folder, _Grants)
+    def __init__(self, document: Document[Grants]) -> None:
+        self._document = document
 
     def identify(self, secret: str) -> Grant:
         if (grant := self._document.get().by_hash.get(_hash(secret))) is None:
@@ -50,12 +50,29 @@ class Tokens:
     def grants(self) -> list[Grant]:
         return sorted(self._document.get().by_hash.values(), key=lambda grant: grant.name)
 
+    def assure(self, name: str, secret: str | None) -> str:
+        """An admin's secret: this one if it is valid, or else a new one, which replaces any token of that name."""
+        with suppress(AuthenticationError):
+            self.identify(secret or "")
+            return str(secret)
+        return self.install(name, _new_secret())
+
+    def install(self, name: str, secret: str) -> str:
+        """Make this the secret of the admin with that name."""
+
+        def replace(grants: Grants) -> None:
+            grants.by_hash = {key: grant for key, grant in grants.by_hash.items() if grant.name != name}
+            grants.by_hash[_hash(secret)] = Grant(name=name, role="admin")
+
+        self._document.change(replace)
+        return secret
+
     def create(self, grant: Grant) -> str:
         if not re.fullmatch(r"[\w.@-]{1,100}", grant.name):
             raise InputError("A token's name needs 1 to 100 letters, digits or any of . @ _ -")
-        secret = f"wat_{secrets.token_urlsafe(32)}"
+        secret = _new_secret()
 
-        def add(grants: _Grants) -> None:
+        def add(grants: Grants) -> None:
             if any(other.name == grant.name for other in grants.by_hash.values()):
                 raise ExistsError(f"There is already a token called {grant.name!r}.")
             if len(grants.by_hash) >= MAX_TOKENS:
@@ -66,12 +83,16 @@ class Tokens:
         return secret
 
     def revoke(self, name: str) -> None:
-        def remove(grants: _Grants) -> None:
+        def remove(grants: Grants) -> None:
             if not (hashes := [key for key, grant in grants.by_hash.items() if grant.name == name]):
                 raise NotFoundError(f"There is no token called {name[:100]!r}.")
             del grants.by_hash[hashes[0]]
 
         self._document.change(remove)
+
+
+def _new_secret() -> str:
+    return f"wat_{secrets.token_urlsafe(32)}"
 
 
 def _hash(secret: str) -> str:

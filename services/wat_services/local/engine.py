@@ -1,7 +1,6 @@
 """The gateway's engine on one machine."""
 
 import asyncio
-import math
 import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
@@ -10,33 +9,30 @@ from functools import partial
 from typing import TypeVar
 
 import torch
-from PIL import Image
 
-from wat_pipeline.errors import LimitError, NotFoundError, StorageError
+from wat_pipeline.errors import NotFoundError, StorageError
+from wat_pipeline.memory.holds import Hold
 from wat_pipeline.results import Frame
-from wat_pipeline.sources.jpegs import encode
-from wat_pipeline.sources.live import LiveSource
 from wat_pipeline.sources.pictures import Sample, Unreadable
 from wat_pipeline.times import Window
 from wat_pipeline.watcher import Watcher
 from wat_pipeline.watching import exports, retention
-from wat_pipeline.watching.focus import NO_FOCUS
+from wat_pipeline.watching.describers import warm_up
 from wat_pipeline.watching.keeper import Keeper
 from wat_protos.v1 import wat_pb2 as pb
+from wat_services.camera import Camera, source_of
+from wat_services.expiry import ExpirySchedule
 from wat_services.gateway.catalog import Catalog
 from wat_services.local.answers import Answers
-from wat_services.local.camera import Camera
 from wat_services.local.inbox import Delivery
 from wat_services.local.intake import Intake
 from wat_services.local.lane import Lane
 from wat_services.local.scheduler import Scheduler
-from wat_services.local.status import flow_status, memory_status, observe
+from wat_services.metrics import observe
 from wat_services.stream_config import StreamConfig
+from wat_services.stream_status import memory_status, period_message, state_of
 
 Result = TypeVar("Result")
-
-_MAX_WAITING_BYTES = 256 * 2**20
-_EXPIRY_SLACK, _LONGEST_EXPIRY_DELAY_S = 0.05, 600.0  # Expiring rewrites a segment, so it is done in bulk.
 
 
 class LocalEngine:
@@ -48,7 +44,6 @@ class LocalEngine:
         self._intake = Intake(watcher.describer, batch_size, self._scheduler.wake)
         self._catalog = Catalog()
         self._cameras: dict[str, Camera] = {}
-        self._waiting_bytes = 0
         self._answers = Answers(watcher, self._scheduler)
         self.ask, self.search = self._answers.ask, self._answers.search
 
@@ -56,14 +51,14 @@ class LocalEngine:
     async def running(self) -> AsyncIterator[None]:
         worker = threading.Thread(target=self._scheduler.run, args=[self._intake.step], name="models", daemon=True)
         worker.start()
-        blank = encode(Image.new("RGB", (8, 8)))
-        await self._chore(lambda: self._watcher.describer.describe([blank], [NO_FOCUS]))  # Loads it, or fails, now.
+        await self._chore(partial(warm_up, self._watcher.describer))
         # This affects every thread but the worker, which has its team already. With several teams, OpenMP
         # stops spinning between operations, and generation takes half as long again.
         torch.set_num_threads(1)
         self._answers.start_loading()
         observe(
-            lambda: {name: self._status(name) for name in self._catalog.streams}, self._watcher.models.feature_cache
+            lambda: {name: self._status(name) for name in self._catalog.streams},
+            lambda: self._watcher.models.feature_cache.lookups,
         )
         expiring = asyncio.create_task(self._expire_for_ever())
         try:
@@ -80,21 +75,11 @@ class LocalEngine:
         await self._chore(partial(self._follow, catalog))
 
     async def add_frames(self, stream: str, pictures: Sequence[tuple[bytes, float]]) -> Mapping[int, str]:
-        size = sum(len(data) + 100 for data, _ in pictures)
-        if self._waiting_bytes + size > _MAX_WAITING_BYTES:
-            raise LimitError(f"{_MAX_WAITING_BYTES:,} bytes of frames may wait, and as many do. Try again soon.")
         delivery = Delivery(pictures)
-
-        def release(_: object) -> None:
-            self._waiting_bytes -= size
-
         self._lane(stream).inbox.deliveries.append(delivery)
         self._lane(stream)  # If it was closed meanwhile, nobody would answer.
-        self._waiting_bytes += size
         self._scheduler.wake()
-        stored = asyncio.wrap_future(delivery.stored)
-        stored.add_done_callback(release)
-        return await asyncio.shield(stored)
+        return await asyncio.wrap_future(delivery.stored)
 
     async def frame(self, stream: str, time: float | None) -> Frame:
         return await self._read(stream, partial(exports.frame_at, time))
@@ -105,12 +90,10 @@ class LocalEngine:
             for frame in frames:
                 yield frame
         for period in await self._read(stream, export.periods):
-            yield pb.Period(
-                kind=pb.Period.Kind.Value(f"KIND_{period.kind.upper()}"), start=period.start, end=period.end
-            )
+            yield period_message(period)
 
-    async def status(self, stream: str) -> pb.Status:
-        return await asyncio.to_thread(self._status, stream)
+    async def statuses(self, streams: Sequence[str]) -> list[pb.Status]:
+        return await asyncio.to_thread(lambda: [self._status(stream) for stream in streams])
 
     async def forget(self, stream: str, window: Window) -> int:
         def forget(keeper: Keeper) -> int:
@@ -128,9 +111,12 @@ class LocalEngine:
 
         await self._chore(delete)
 
-    async def add_hold(self, stream: str, window: Window, reason: str) -> pb.Hold:
-        hold = await self._change(stream, lambda keeper: retention.add_hold(keeper, *window, reason))
-        return pb.Hold(**hold.model_dump())
+    async def copies_expire_at(self) -> None:
+        return None
+
+    async def add_hold(self, stream: str, hold: pb.Hold) -> None:
+        wanted = Hold.model_validate(hold, from_attributes=True)
+        await self._change(stream, lambda keeper: retention.add_hold(keeper, wanted))
 
     async def release_hold(self, stream: str, hold_id: str) -> None:
         await self._change(stream, lambda keeper: retention.release_hold(keeper, hold_id))
@@ -143,16 +129,16 @@ class LocalEngine:
             lane = self._intake.lanes.get(name)
             if lane is None or config != before.streams.get(name):
                 lane = self._intake.lanes[name] = lane or Lane(name, self._watcher.keepers)
-                limit = partial(retention.set_limits, config.disk_budget, self._watcher.settings)
                 with lane.contained():
-                    lane.change(limit)
+                    lane.change(partial(self._limit, config))
             self._connect(lane, None if name in catalog.paused else config)
+
+    def _limit(self, config: StreamConfig, keeper: Keeper) -> None:
+        retention.set_limits(config.disk_budget, retention.hold_quota(self._watcher.settings, keeper), keeper)
 
     def _connect(self, lane: Lane, config: StreamConfig | None) -> None:
         """Leave the stream with the camera that `config` names, or with none."""
-        name, wanted = lane.inbox.stream, None
-        if config and config.source:
-            wanted = LiveSource(config.source, config.username, config.password, config.insecure_tls)
+        name, wanted = lane.inbox.stream, source_of(config)
         if name in self._cameras and self._cameras[name].source != wanted:
             self._cameras.pop(name).stop()
             lane.interrupt()
@@ -180,21 +166,18 @@ class LocalEngine:
         if lane := self._intake.lanes.get(stream):
             camera = self._cameras.get(stream)
             problem = problem or lane.problem or (camera.problem if camera else "")
+            inbox, paused = lane.inbox, stream in self._catalog.paused
+            state = state_of(inbox.last_arrival, problem, 0 if camera else patience_s, paused=paused)
             status.MergeFrom(
-                flow_status(lane.inbox, problem, 0 if camera else patience_s, paused=stream in self._catalog.paused)
+                pb.Status(state=state, problem=problem, last_frame_time=inbox.last_frame_time, lag=inbox.lag_s)
             )
         return status
 
     async def _expire_for_ever(self) -> None:
-        expired_at: dict[str, float] = {}
+        schedule = ExpirySchedule(self._watcher.settings.max_age)
         while True:
-            now = time.time()
-            expired_at = {name: expired_at.get(name, -math.inf) for name in self._catalog.streams}
-            for name, config in self._catalog.streams.items():
-                max_age = config.max_age or self._watcher.settings.max_age
-                if max_age and abs(now - expired_at[name]) >= min(_EXPIRY_SLACK * max_age, _LONGEST_EXPIRY_DELAY_S):
-                    expired_at[name] = now
-                    await self._chore(partial(self._expire, name, now - max_age))
+            for name, before in schedule.due(self._catalog.streams.values(), time.time()).items():
+                await self._chore(partial(self._expire, name, before))
             await asyncio.sleep(1)
 
     def _expire(self, stream: str, before: float) -> None:

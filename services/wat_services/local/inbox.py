@@ -9,13 +9,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from wat_pipeline.sources.pictures import Sample, Unreadable, still_sample
+from wat_pipeline.times import mistimed
 
 _LIVE_FRAMES = 15  # Room for one HLS segment.
 _LOAD_MEMORY_S = 60.0
 _NOVELTY_MEMORY_FRAMES = 30  # So one visit of up to 20 s does not make a stream busy.
 _STALE_S = 3.0
-_EARLIEST_TIME = 946_684_800  # The year 2000. An earlier stamp is a clock that was never set.
-_MOST_AHEAD_S = 60
 
 
 @dataclass
@@ -96,8 +95,8 @@ class Inbox:
         while (index := delivery.taken) < len(delivery.pictures):
             delivery.taken += 1
             data, taken_at = delivery.pictures[index]
-            if not _EARLIEST_TIME <= taken_at <= time.time() + _MOST_AHEAD_S:
-                delivery.rejected[index] = f"Its time, {taken_at}, is not Unix seconds from 2000 to a minute from now."
+            if reason := mistimed(taken_at, time.time()):
+                delivery.rejected[index] = reason
                 with self._lock:
                     self._skipped["mistimed"] += 1
                 continue

@@ -67,12 +67,12 @@ def object_store(folder: Path) -> Part:
     )
 
 
-def ray_head(folder: Path) -> Part:
+def ray_head(folder: Path, *more: str) -> Part:
     """The folder needs a short path, because Ray makes sockets in it."""
     from wat_services.fleet.cluster import head_environment
 
     port = free_port()
     flags = ["--head", "--block", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"]
     flags += [f"--{name}-port=0" for name in ("dashboard-agent-listen", "min-worker", "max-worker")]
-    command = [sys.executable, "-m", "ray.scripts.scripts", "start", *flags]
+    command = [sys.executable, "-m", "ray.scripts.scripts", "start", *flags, *more]
     return Program(command, port, folder / "ray.log", head_environment(folder)), {"ray_address": f"127.0.0.1:{port}"}

@@ -42,6 +42,10 @@ class Program:
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     _process: subprocess.Popen[bytes] | None = None
 
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
     def start(self) -> None:
         """Returns once it accepts connections."""
         with self.log.open("ab") as log:

@@ -9,10 +9,17 @@ from tenacity import Retrying, retry_if_not_result, wait_exponential_jitter
 from wat_pipeline.errors import InputError
 from wat_pipeline.sources.live import LiveSource
 from wat_pipeline.sources.pictures import Sample, Unreadable
+from wat_services.stream_config import StreamConfig
 
 _STEADY_FRAMES = 10  # A connection that gave this many earns a quick reconnection.
 
 _log = structlog.get_logger()
+
+
+def source_of(config: StreamConfig | None) -> LiveSource | None:
+    if config and config.source:
+        return LiveSource(config.source, config.username, config.password, config.insecure_tls)
+    return None
 
 
 class Camera:
@@ -31,7 +38,7 @@ class Camera:
     def _run(self) -> None:
         backing_off = Retrying(
             retry=retry_if_not_result(bool),
-            wait=wait_exponential_jitter(0.5, max=30, jitter=0.5),
+            wait=wait_exponential_jitter(multiplier=0.5, max=30, jitter=0.5),
             sleep=self._stop.wait,  # type: ignore[arg-type]
         )
         while not self._stop.is_set():

@@ -1,0 +1,1 @@
+"""The contracts within a fleet."""

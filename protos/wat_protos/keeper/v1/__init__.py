@@ -1,0 +1,1 @@
+"""Generated from keeper.proto."""

@@ -1,0 +1,1 @@
+"""Kafka: the record format, the topics, and sending. Nothing here needs torch or Ray."""
