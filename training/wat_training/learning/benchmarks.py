@@ -24,7 +24,7 @@ from wat_training.records import read_records
 from wat_training.report import Report, Row, Spread
 
 _ASKINGS = 4  # Of each event, at different times, so that short-term memory gives nothing away.
-_TIMED_EXAMPLES, _TIMED_EPOCHS = 4, 3
+_TIMED_FRAMES, _TIMED_EXAMPLES, _TIMED_EPOCHS = 24, 2, 3
 
 
 class _Question(BaseModel):
@@ -104,7 +104,7 @@ def learning(folder: Path, settings: Settings, scratch: Path, cache: Path | None
 def epochs(folder: Path, settings: Settings, scratch: Path) -> Report:
     """With nothing cached, an epoch watches its video once, and encodes the frames that each example reads."""
     clips = load_clips(folder)
-    reel = _Reel.of(clips[:1], 0)
+    reel = _Reel(_Reel.of(clips, 0).shots[:_TIMED_FRAMES])
     asked = _events(reel, clips)[::_ASKINGS][:_TIMED_EXAMPLES]
     reel.write(scratch, "train", asked)
     _Reel(reel.shots[:1]).write(scratch, "validation", [(asked[0][0], [], 0)])
