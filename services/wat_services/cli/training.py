@@ -144,7 +144,7 @@ def learn(
 
 @bench.app.command()
 def epoch(folder: bench.Clips, json: flag.Json = False) -> None:
-    """An epoch of the lora recipe, with and without cached vision features."""
+    """An epoch of the retriever and lora recipes, with and without cached vision features."""
     with needing("train"):
         from wat_pipeline.settings import load_settings
         from wat_training.learning import benchmarks

@@ -4,6 +4,7 @@ import math
 import random
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -25,6 +26,7 @@ from wat_training.report import Report, Row, Spread
 
 _ASKINGS = 4  # Of each event, at different times, so that short-term memory gives nothing away.
 _TIMED_FRAMES, _TIMED_EXAMPLES, _TIMED_EPOCHS = 24, 2, 3
+_EVERYTHING = "all frozen features"
 
 
 class _Question(BaseModel):
@@ -108,26 +110,34 @@ def epochs(folder: Path, settings: Settings, scratch: Path) -> Report:
     asked = _events(reel, clips)[::_ASKINGS][:_TIMED_EXAMPLES]
     reel.write(scratch, "train", asked)
     _Reel(reel.shots[:1]).write(scratch, "validation", [(asked[0][0], [], 0)])
-    course = Course(load_recipe("lora", batch_size=len(asked), epochs=1000), settings, scratch)
-    vlm, cached = course.models.vlm, course.models.vlm.see
-    assert isinstance(cached, TowerCache)
+    rows: list[Row] = []
+    for name in ("retriever", "lora"):
+        course = Course(load_recipe(name, batch_size=len(asked), epochs=1000), settings, scratch)
+        seconds = _time_epochs(course, scratch / name)
+        fastest = statistics.median(seconds[_EVERYTHING])
+        rows += [
+            {"recipe": name, "cached": case, "seconds": Spread.of(times), "ratio": statistics.median(times) / fastest}
+            for case, times in seconds.items()
+        ]
+    setup = f"{course.models.hardware}; {course.models.vlm_name}; the {course.settings.profile} profile"
+    return Report(setup, {f"An epoch of {len(asked)} examples about {len(reel.shots)} frames": rows})
+
+
+def _time_epochs(course: Course, scratch: Path) -> dict[str, list[float]]:
+    """By what is cached. The course's batch is its whole set."""
     course.trainer.step()
-    towers = {"nothing": cached.tower, "descriptors": cached.tower, "descriptors and features": cached}
-    seconds: dict[str, list[float]] = {case: [] for case in towers}
-    for repeat, case in product(range(_TIMED_EPOCHS), towers):
-        vlm.see, start = towers[case], time.perf_counter()
-        if case == "nothing":
+    cached = course.models.vlm.see if course.uses_vlm else None
+    seconds = defaultdict(list)
+    for repeat, case in product(range(_TIMED_EPOCHS), ("nothing", _EVERYTHING)):
+        if isinstance(cached, TowerCache):
+            course.models.vlm.see = cached if case == _EVERYTHING else cached.tower
+        start = time.perf_counter()
+        if case != _EVERYTHING:
             viewer = Viewer(course.settings, course.models, scratch / str(repeat), math.inf)
             viewer.lessons([lesson.example for lesson in course.training])
         course.trainer.step()
         seconds[case].append(time.perf_counter() - start)
-    fastest = statistics.median(seconds["descriptors and features"])
-    rows: list[Row] = [
-        {"cached": case, "seconds": Spread.of(times), "ratio": statistics.median(times) / fastest}
-        for case, times in seconds.items()
-    ]
-    setup = f"{course.models.hardware}; {course.models.vlm_name}; the {course.settings.profile} profile"
-    return Report(setup, {f"An epoch of {len(asked)} examples about {len(reel.shots)} frames": rows})
+    return seconds
 
 
 def _events(reel: _Reel, clips: Sequence[Clip]) -> list[tuple[str, list[int], int]]:
