@@ -1,5 +1,6 @@
 """A Ray cluster that runs a Serve config, and the means to break its parts."""
 
+import re
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -50,6 +51,13 @@ class Cluster:
         """How often the replicas have logged this."""
         logs = self.head.log.parent.glob("session_latest/logs/worker-*.err")
         return sum(log.read_text(errors="replace").count(words) for log in logs)
+
+    def started(self, deployment):
+        """How many of its replicas have ever become ready."""
+        logs = self.head.log.parent.glob("session_latest/logs/serve/controller*")
+        return sum(
+            len(re.findall(f"deployment='{deployment}'.* started successfully", log.read_text())) for log in logs
+        )
 
     def kill(self):
         for process in psutil.Process(self.head.pid).children(recursive=True) if self.head.pid else ():

@@ -16,9 +16,7 @@ _MOST_AHEAD_S = 60
 
 def check_time(seconds: float, what: str) -> float:
     if not 0 <= seconds < LAST_UNIX_TIME:
-        raise InputError(
-            f"{what} must be seconds from 0 to {LAST_UNIX_TIME:.0e} (not milliseconds), but is {seconds}."
-        )
+        raise InputError(f"{what} must be seconds from 0 to {LAST_UNIX_TIME:.0e} (not milliseconds), but is {seconds}.")
     return float(seconds)
 
 

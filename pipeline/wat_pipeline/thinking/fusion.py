@@ -22,5 +22,10 @@ class Fusion(nn.Module):
         """[d] and [frames, d] to [d]."""
         length = question.norm()  # Descriptors are unit vectors, but a question's length depends on the model.
         context = self.attention(question[None] / length, short_term, short_term, need_weights=False)[0][0]
-        fused: Tensor = question + self.translation(question) + length * context
+        fused: Tensor = self.translate(question) + length * context
         return fused
+
+    def translate(self, question: Tensor) -> Tensor:
+        """The part of z that is the same for every stream."""
+        translated: Tensor = question + self.translation(question)
+        return translated

@@ -63,15 +63,12 @@ class VlmDescriber:
 
     @property
     def tag(self) -> str:
-        return f"{self.models.vlm_name} mean"
+        return f"{self.models.vlm_tag} mean"
 
     def describe(self, jpegs: Sequence[bytes], focus: Sequence[Focus]) -> list[Description]:
         maps = self.models.vlm.encode(jpegs)
         return [
-            Description(
-                normalize(features.tokens.float().mean(0), dim=0),
-                self.models.feature_cache.pin(jpeg, features),
-            )
+            Description(features.descriptor, self.models.feature_cache.pin(jpeg, features))
             for jpeg, features in zip(jpegs, maps, strict=True)
         ]
 

@@ -1,5 +1,6 @@
 """`wat bench`."""
 
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +17,7 @@ app = typer.Typer(help="Measure the default profile beside its baselines.", no_a
 
 Clips = Annotated[Path, typer.Argument(metavar="FOLDER", help="Clips and their labels.json.")]
 Entries = Annotated[int, typer.Option(min=16, metavar="N", help="The size of a full memory, in frames.")]
+Cache = Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the vision features here, for the next run.")]
 
 
 @app.command()
@@ -99,6 +101,33 @@ def fleet(
         from wat_services.bench import fleet
 
     _show(fleet.run(load_clips(folder), frames, streams, repeats), json)
+
+
+@app.command()
+def learn(
+    folder: Clips,
+    seeds: Annotated[int, typer.Option(min=1, metavar="N")] = 3,
+    cache: Cache = None,
+    json: flag.Json = False,
+) -> None:
+    """What the retriever recipe learns, in both profiles and both forms of RACL."""
+    with needing("train"):
+        from wat_pipeline.settings import load_settings
+        from wat_training.learning import benchmarks
+
+    with tempfile.TemporaryDirectory(prefix="wat-") as scratch:
+        _show(benchmarks.learning(folder, load_settings(), Path(scratch), cache, seeds), json)
+
+
+@app.command()
+def epoch(folder: Clips, json: flag.Json = False) -> None:
+    """An epoch of the retriever and lora recipes, with and without cached vision features."""
+    with needing("train"):
+        from wat_pipeline.settings import load_settings
+        from wat_training.learning import benchmarks
+
+    with tempfile.TemporaryDirectory(prefix="wat-") as scratch:
+        _show(benchmarks.epochs(folder, load_settings(), Path(scratch)), json)
 
 
 def _show(report: "Report", json: bool) -> None:

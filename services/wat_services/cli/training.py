@@ -1,8 +1,7 @@
-"""`wat train` and `wat data`, and the benchmarks of training."""
+"""`wat train` and `wat data`."""
 
 import math
 import sys
-import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wat_pipeline.errors import InputError
-from wat_services.cli import bench
 from wat_services.cli import options as flag
 from wat_services.cli.extras import needing
 from wat_services.cli.output import note, print_json, print_table, printable
@@ -28,7 +26,6 @@ Validation = Annotated[float, typer.Option(min=0, max=0.5, metavar="SHARE", help
 Exclude = Annotated[
     list[Path] | None, typer.Option(metavar="FILE", help="A benchmark's annotations, whose videos are left out.")
 ]
-Cache = Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the vision features here, for the next run.")]
 
 
 @app.command()
@@ -124,33 +121,6 @@ def label(
     plan = _plan(out, seed, validation, exclude)
     watcher = Watcher(config=config, model=model, api_url=api_url, device=device, data_dir=data_dir)
     _show(labelling.label(watcher, videos or (), stream or (), plan, scene), out, json)
-
-
-@bench.app.command()
-def learn(
-    folder: bench.Clips,
-    seeds: Annotated[int, typer.Option(min=1, metavar="N")] = 3,
-    cache: Cache = None,
-    json: flag.Json = False,
-) -> None:
-    """What the retriever recipe learns, in both profiles and both forms of RACL."""
-    with needing("train"):
-        from wat_pipeline.settings import load_settings
-        from wat_training.learning import benchmarks
-
-    with tempfile.TemporaryDirectory(prefix="wat-") as scratch:
-        bench._show(benchmarks.learning(folder, load_settings(), Path(scratch), cache, seeds), json)
-
-
-@bench.app.command()
-def epoch(folder: bench.Clips, json: flag.Json = False) -> None:
-    """An epoch of the retriever and lora recipes, with and without cached vision features."""
-    with needing("train"):
-        from wat_pipeline.settings import load_settings
-        from wat_training.learning import benchmarks
-
-    with tempfile.TemporaryDirectory(prefix="wat-") as scratch:
-        bench._show(benchmarks.epochs(folder, load_settings(), Path(scratch)), json)
 
 
 def _plan(out: Path, seed: int, validation: float, exclude: list[Path] | None) -> "Plan":

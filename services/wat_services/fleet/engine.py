@@ -10,7 +10,7 @@ from datetime import tzinfo
 from wat_pipeline.errors import StorageError, WatError
 from wat_pipeline.results import Frame, Hit, cited
 from wat_pipeline.settings import Settings
-from wat_pipeline.thinking.question import Question, as_plain_text
+from wat_pipeline.thinking.question import Question
 from wat_pipeline.times import Window
 from wat_protos.keeper.v1 import keeper_pb2 as wire
 from wat_protos.v1 import wat_pb2 as pb
@@ -69,10 +69,10 @@ class FleetEngine:
     async def search(
         self, phrase: str, streams: Sequence[str], limit: int, window: Window, *, with_jpegs: bool
     ) -> tuple[list[Hit], list[str]]:
-        embedding = self._handles.encoder.embed.remote(as_plain_text(phrase), trace_carrier())
-        vector = await result_of("encoder", embedding, _SERVICE_S)
+        embedding = self._handles.encoder.embed_for_search.remote(phrase, trace_carrier())
+        vector, translated = await result_of("encoder", embedding, _SERVICE_S)
         search = Search(vector, self._descriptor, limit, window, await self._homes(streams))
-        candidates = await search.nominate(streams, self._handles.retrievers)
+        candidates = await search.nominate(translated, streams, self._handles.retrievers)
         return await search.rank(candidates, self._keepers, with_jpegs=with_jpegs), sorted(search.unsearched)
 
     async def add_frames(self, stream: str, pictures: Sequence[tuple[bytes, float]]) -> Mapping[int, str]:

@@ -56,6 +56,8 @@ class Replica:
 class _ModelReplica(Replica):
     def __init__(self, settings: Settings, threads: int = 1) -> None:
         super().__init__(settings)
+        # Replicas share cores. Threads that spin for long, waiting on one that has lost its core, slow all to a crawl.
+        os.environ.setdefault("GOMP_SPINCOUNT", "5000")
         import torch
 
         from wat_pipeline.models.models import Models
@@ -82,8 +84,12 @@ class _ModelReplica(Replica):
 class Encoder(_ModelReplica):
     async def __init__(self, settings: Settings) -> None:  # type: ignore[misc]
         super().__init__(settings)
+        import torch
+
+        from wat_pipeline.thinking.finder import Finder
         from wat_pipeline.watching.describers import warm_up
 
+        self._finder = Finder(settings, self._describer.embed, torch.device("cpu"))
         # A question's words wait for the batch under way, and on a CPU a larger one is no faster.
         self._batch = settings.encoder_batch or (8 if self._models.hardware.device.type == "cpu" else 128)
         await self._run(partial(warm_up, self._describer))
@@ -100,6 +106,16 @@ class Encoder(_ModelReplica):
     async def embed(self, text: str, carrier: Carrier) -> NDArray[np.float32]:
         with joining(carrier), tracer.start_as_current_span("embed"):
             return await self._run(lambda: self._describer.embed(text).cpu().numpy())
+
+    async def embed_for_search(self, phrase: str, carrier: Carrier) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The vector for keepers, and the one for the index, which knows no stream's short-term memory."""
+
+        def embed() -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+            vector = self._finder.embed(phrase)
+            return vector.numpy(), self._finder.fusion(len(vector)).translate(vector).detach().numpy()
+
+        with joining(carrier), tracer.start_as_current_span("embed"):
+            return await self._run(embed)
 
     @serve.batch(max_batch_size=8, batch_wait_timeout_s=0)
     async def _describe_together(self, requests: list[Pictures]) -> list[NDArray[np.float32]]:
@@ -185,3 +201,4 @@ class Keeper(Replica):
         device = torch.device("cuda" if settings.keeper_gpus else "cpu")
         node = await asyncio.to_thread(KeeperNode, settings, describer, device, ray.util.get_node_ip_address())
         self._exits.callback(node.stop)
+        self._exits.callback(describer.give_up_soon)

@@ -19,7 +19,7 @@ from wat_services.fleet.handles import Handle, result_of
 from wat_services.fleet.keepers import Keepers
 from wat_services.statuses import UnavailableError
 
-_SPARE = 4  # A shard knows nothing of a trained fusion, which may reorder its candidates.
+_SPARE = 4  # A trained fusion with each stream's short-term memory may reorder the candidates.
 _SHARD_S, _KEEPER_S = 8.0, 3.0
 
 
@@ -39,7 +39,9 @@ class Search:
     homes: Mapping[str, int]
     unsearched: list[str] = field(default_factory=list)
 
-    async def nominate(self, streams: Sequence[str], shards: Sequence[Handle]) -> dict[str, list[int]]:
+    async def nominate(
+        self, vector: NDArray[np.float32], streams: Sequence[str], shards: Sequence[Handle]
+    ) -> dict[str, list[int]]:
         """The ids worth ranking, by stream. One stream alone needs no index."""
         if len(streams) == 1:
             return {streams[0]: []}
@@ -48,7 +50,7 @@ class Search:
         async def ask(number: int) -> list[tuple[str, int, float]]:
             if not (its := {home: names for home, names in grouped.items() if home % len(shards) == number}):
                 return []
-            response = shards[number].search.remote(self.vector, wanted, its, self.window, trace_carrier())
+            response = shards[number].search.remote(vector, wanted, its, self.window, trace_carrier())
             try:
                 found, missing = await result_of("retriever", response, _SHARD_S)
             except UnavailableError:
