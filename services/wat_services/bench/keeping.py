@@ -30,6 +30,7 @@ from wat_services.broker.records import CAPTURED_AT, Record, write_time
 from wat_services.broker.sender import Sender
 from wat_services.fleet.directory import Directory
 from wat_services.fleet.keeping.node import KeeperNode
+from wat_services.logs import configure_logs
 from wat_training.clips import Clip
 from wat_training.report import Row, Spread
 
@@ -140,6 +141,7 @@ def _hold(settings: Settings, streams: int, pictures: Sequence[bytes]) -> tuple[
 
 
 def _start(settings: Settings) -> KeeperNode:
+    configure_logs()
     torch.set_num_threads(1)
     return KeeperNode(settings, _RandomDescriber(), _CPU, "127.0.0.1")
 

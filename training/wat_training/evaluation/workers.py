@@ -1,6 +1,5 @@
 """Spreads sittings over Ray actors, each an examiner with its own models. Ray must be running."""
 
-import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -80,11 +79,11 @@ def _result(call: Any) -> Any:
 
 
 def _share(settings: Settings, workers: int) -> dict[str, int]:
-    """A GPU each where there are any, and an even part of a machine's cores, which sets torch's threads."""
-    wants_gpu = settings.device.startswith("cuda") if settings.device else "GPU" in ray.cluster_resources()
-    machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    cores = [machine.get("CPU", 0) for machine in machines if ("GPU" if wants_gpu else "CPU") in machine]
-    if wants_gpu and not cores and settings.ray_address is None:
-        raise ModelError(f"The device {settings.device!r} is not available: Ray finds no GPU on this machine.")
-    even = int(min(cores) / math.ceil(workers / len(cores))) if cores else 1
-    return {"num_gpus": int(wants_gpu), "num_cpus": settings.model_cpus or max(even, 1)}
+    """A GPU each where there are any, and cores, which set torch's threads."""
+    has, cpus = ray.cluster_resources(), settings.model_cpus or 1
+    wants_gpu = settings.device.startswith("cuda") if settings.device else "GPU" in has
+    if settings.ray_address is None:  # It is there for this run. On another cluster, a whole node may never be free.
+        if wants_gpu and "GPU" not in has:
+            raise ModelError(f"The device {settings.device!r} is not available: Ray finds no GPU on this machine.")
+        cpus = max(int(has["CPU"] // workers), 1)
+    return {"num_gpus": int(wants_gpu), "num_cpus": cpus}
