@@ -6,5 +6,4 @@ keepers: {replicas: 1}
 encoders: {gpus: 0}
 reasoners: {gpus: 0}
 workers:
-  cpu: {maxPods: 4}
   gpu: {maxPods: 0}

@@ -18,3 +18,5 @@ models: {claim: wat-models}
 dataClaim: wat-data
 ingress: {enabled: true, host: wat.example, tlsSecret: wat-example-tls}
 monitoring: {enabled: true}
+cameras:
+  - {name: door, url: "rtsp://door.example/stream1", secret: door-camera}

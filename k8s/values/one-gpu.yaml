@@ -2,5 +2,3 @@
 trial: {enabled: true}
 workers:
   gpu: {minPods: 1, maxPods: 1}
-cameras:
-  - {name: door, url: "rtsp://door.example/stream1", secret: door-camera}

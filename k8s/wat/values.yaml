@@ -87,7 +87,7 @@ models:
 # Mounted at /data in every Ray pod: footage, training sets, and results for the setting `trained`.
 dataClaim: ""
 
-# Each is {name, url}, and optionally secret, with the keys username and password.
+# Each has a name and a url, or urlSecret with the key url. Optional: ignore, and secret with username and password.
 cameras: []
 
 vllm:

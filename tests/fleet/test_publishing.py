@@ -88,7 +88,7 @@ def test_an_outage_costs_only_the_oldest_frames_beyond_the_buffer(open_rig, brok
     assert outbox.drain(seconds=60)
     outbox.close()
     numbers = [record.value[0] for record in rig.records(rig.settings.kafka_topic)]
-    assert (outbox.sent, outbox.dropped) == (10, 20)
+    assert (outbox.sent, outbox.taken) == (10, 30)
     assert (len(numbers), numbers[-4:]) == (10, [26, 27, 28, 29])
     assert numbers == sorted(set(numbers))
 
@@ -98,6 +98,13 @@ def test_the_kcat_example(rig, tmp_path):
     (still := tmp_path / "door.jpg").write_bytes(media.jpeg(media.mosaic(0)))
     run(PROJECT / "examples/kcat.sh", rig.settings.kafka, rig.settings.kafka_topic, "door", still, env={"PATH": PATH})
     eventually(lambda: rig.spans("door"))
+
+
+def test_a_header_whose_name_is_not_utf_8_is_ignored(rig, tmp_path):
+    (still := tmp_path / "door.jpg").write_bytes(media.jpeg(media.mosaic(0)))
+    target = ["-b", rig.settings.kafka, "-t", rig.settings.kafka_topic, "-k", "door"]
+    run(program("kcat"), "-P", *target, "-H", b"T\xfcr=1", "-H", f"captured_at_ms={T0}000", still)
+    eventually(lambda: rig.spans("door", T0) == [(0, 0)])
 
 
 def test_mistakes_are_named(colours):

@@ -67,9 +67,19 @@ def test_scaling_leaves_the_pods_and_the_arguments_alone():
 
 
 def test_a_keeper_can_have_a_gpu():
-    config = serve_config(render(VALUES[2], keepers={"gpus": 0.1}, settings={"disk_budget": 2_000_000_000}))
+    config = serve_config(
+        render(
+            VALUES[2], keepers={"gpus": 0.1}, workers={"gpu": {"maxPods": 2}}, settings={"disk_budget": 2_000_000_000}
+        )
+    )
     settings = load_settings(**config["applications"][0]["args"])
     assert (settings.keeper_gpus, settings.disk_budget) == (0.1, 2e9)
+
+
+def test_a_secret_url_stays_out_of_the_manifest():
+    (pod,) = pod_templates(of_kind(render(TRIAL, cameras=[{"name": "door", "urlSecret": "door"}]), "Deployment"))
+    (container,) = pod["spec"]["containers"]
+    assert (container["command"][-1], container["env"][0]["name"]) == ("door=$(CAMERA_URL)", "CAMERA_URL")
 
 
 def test_users_text_stays_text():
@@ -94,13 +104,17 @@ def test_users_text_stays_text():
         ({"reasoners": {"gpus": "half"}}, "reasoners/gpus"),
         ({"modelCpus": 3}, "modelCpus"),
         ({"workers": {"cpu": {"memory": "8GB"}}}, "workers/cpu/memory"),
-        ({"workers": {"cpu": {"minPods": 9}}}, "workers.cpu.minPods"),
+        ({"workers": {"cpu": {"minPods": 11}}}, "workers.cpu.minPods"),
         ({"settings": {"max_ages": "1d"}}, "max_ages"),
         ({"settings": {"s3_secret_key": "secret"}}, "s3_secret_key"),
         ({"settings": {"max_age": 30}}, "settings/max_age"),
         ({"ingress": {"enabled": True}}, "ingress.host"),
         ({"cameras": [{"name": "door", "url": "rtsp://me:hunter2@door.example"}]}, "cameras"),
         ({"cameras": [{"name": "door", "url": "rtsp://door.example"}] * 2}, "cameras"),
+        ({"cameras": [{"name": "door", "url": "http://door.example/?password=hunter2"}]}, "urlSecret"),
+        ({"cameras": [{"name": "door", "url": "door.example/hunter2"}]}, "cameras"),
+        ({"kafka": {"brokers": "kafka:9093"}}, "trial.enabled"),
+        ({"encoders": {"maxReplicas": 10}}, "workers.cpu.maxPods"),
         ({"jobs": {"learn": {"command": ["wat"]}}}, "dataClaim"),
     ],
 )

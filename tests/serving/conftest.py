@@ -14,6 +14,7 @@ def server(request, start_server):
         yield server
         server.stop()
     assert "call failed" not in server.log.read_text()
+    assert "keeper interrupted" not in server.log.read_text()
     assert server.process.exitcode == 0
 
 

@@ -20,6 +20,7 @@ labels: {{- include "wat.labels" . | nindent 2 }}
 {{- define "wat.kafka" -}}
 {{- $name := include "wat.name" . -}}
 {{- if .Values.trial.enabled -}}
+{{- if or .Values.kafka.brokers .Values.s3.url }}{{ fail "trial.enabled brings its own Kafka and S3. Turn it off to use kafka.brokers and s3.url." }}{{ end -}}
 brokers: {{ $name }}-kafka-bootstrap:9093
 tls: true
 sasl: SCRAM-SHA-512

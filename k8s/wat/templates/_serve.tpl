@@ -13,10 +13,18 @@
 {{- $_ := set $arguments "model" $values.vllm.model }}
 {{- $_ := set $arguments "reasoner_gpus" 0 }}
 {{- end }}
-{{- range list "keeper" "encoder" "retriever" "reasoner" }}
-{{- if and (get $arguments (printf "%s_gpus" .)) (not $values.workers.gpu.maxPods) }}
-{{- fail (printf "%ss.gpus needs workers.gpu.maxPods above 0." .) }}
+{{- /* A replica with no room would wait for ever. */}}
+{{- $cpu := $values.workers.cpu }}{{ $gpu := $values.workers.gpu }}{{ $cpus := 0 }}{{ $gpus := 0.0 }}
+{{- range list "keeper" "retriever" "encoder" "reasoner" }}
+{{- $service := get $values (printf "%ss" .) }}{{ $most := max $service.replicas ($service.maxReplicas | default 0) }}
+{{- $cpus = add $cpus (mul $most (hasKey $service "maxReplicas" | ternary $values.modelCpus 1)) }}
+{{- $gpus = addf $gpus (mulf $most (get $arguments (printf "%s_gpus" .))) }}
+{{- if gt $gpus (float64 $gpu.maxPods) }}
+{{- fail (printf "With %ss.gpus, the replicas need %v GPUs. Raise workers.gpu.maxPods." . $gpus) }}
 {{- end }}
+{{- end }}
+{{- if gt $cpus (add (mul $cpu.maxPods $cpu.cpus) (mul $gpu.maxPods $gpu.cpus)) }}
+{{- fail (printf "The replicas need %d cores. Raise workers.cpu.maxPods." $cpus) }}
 {{- end }}
 {{- if gt (int $values.keepers.replicas) (int $values.kafka.partitions) }}
 {{- fail "keepers.replicas is more than kafka.partitions, so some would hold nothing." }}

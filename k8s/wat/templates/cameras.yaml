@@ -2,7 +2,12 @@
 {{- $seen := dict }}
 {{- range $camera := .Values.cameras }}
 {{- if hasKey $seen .name }}{{ fail (printf "cameras has the name %q twice." .name) }}{{ end }}
-{{- if regexMatch "^[a-z]+://[^/]*@" .url }}{{ fail (printf "cameras: the url of %q holds a password. Put that in a Secret." .name) }}{{ end }}
+{{- if eq (empty .url) (empty .urlSecret) }}{{ fail (printf "cameras: give %q either url or urlSecret." .name) }}{{ end }}
+{{- if regexMatch "(?i)@|(pass|pwd|token|key|secret|auth)[a-z_]*=" (.url | default "") }}
+{{- fail (printf "cameras: the url of %q seems to hold a password. Use secret or urlSecret." .name) }}
+{{- end }}
+{{- /* The schema's own message would repeat the URL. */}}
+{{- if and .url (not (regexMatch "^(rtsps?|https?)://\\S+$" .url)) }}{{ fail (printf "cameras: the url of %q is not an rtsp or http URL." .name) }}{{ end }}
 {{- $_ := set $seen .name true }}
 {{- /* A stream's name can be any text, and an object's cannot. */}}
 {{- $id := printf "camera-%s" (sha256sum .name | trunc 12) }}
@@ -27,8 +32,12 @@ spec:
         - name: publish
           image: {{ quote $.Values.image.cpu }}
           {{- include "wat.containerSecurity" $ | nindent 10 }}
-          command: [wat, publish, "--", {{ include "wat.literal" (printf "%s=%s" .name .url) }}]
+          {{- $source := .url | default "" | replace "$" "$$" | default "$(CAMERA_URL)" }}
+          command: [wat, publish, "--", {{ printf "%s=%s" (replace "$" "$$" .name) $source | toJson }}]
           env:
+            {{- with .urlSecret }}
+            {{- include "wat.fromSecret" (list "CAMERA_URL" . "url") | nindent 12 }}
+            {{- end }}
             {{- include "wat.kafkaEnvironment" (list $ ($kafka.publisherSecret | default $kafka.secret)) | nindent 12 }}
             {{- with .ignore | default $.Values.settings.ignore }}
             - {name: WAT_IGNORE, value: {{ toJson . | quote }}}

@@ -54,7 +54,7 @@ def kafka_errors(settings: Settings) -> Iterator[None]:
         protocol = client_options(settings)["security_protocol"]
         raise UnavailableError(
             f"Kafka at {settings.kafka} cannot be used ({type(error).__name__}). Check that it runs, that it takes "
-            f"{protocol} (see kafka_tls), and that this client may use the topic {settings.kafka_topic}."
+            f"{protocol} (see kafka_tls), and that the topic {settings.kafka_topic} exists and may be used."
         ) from None
 
 

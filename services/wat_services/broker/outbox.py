@@ -19,7 +19,7 @@ _log = structlog.get_logger()
 
 class Outbox:
     def __init__(self, settings: Settings) -> None:
-        self.sent = self.dropped = 0
+        self.taken = self.sent = 0
         self._room = settings.publish_buffer
         self._sender = Sender(settings, _PATIENCE_S)
         self._sender.connect()
@@ -34,10 +34,10 @@ class Outbox:
         """When there is no room, the oldest go."""
         with self._changed:
             self._waiting.append(record)
+            self.taken += 1
             self._bytes += record.size
             while self._bytes > self._room and len(self._waiting) > 1:
                 self._bytes -= self._waiting.popleft().size
-                self.dropped += 1
                 if not self._is_dropping:
                     _log.warning("publish_buffer is full, so the oldest frames are dropped")
                 self._is_dropping = True

@@ -125,7 +125,7 @@ def delete(
     doomed = client.get_stream(stream)
     _confirm(yes, f"Erase {stream!r} and its {doomed.status.frames:,} frames?")
     if expiry := client.delete_stream(stream):
-        print(_about_copies(expiry, ZoneInfo(doomed.time_zone)))
+        print(f"Erased. {_about_copies(expiry, ZoneInfo(doomed.time_zone))}")
 
 
 def _about_copies(expiry: float | None, zone: ZoneInfo) -> str:

@@ -14,7 +14,7 @@ import typer
 from wat_pipeline.errors import InputError
 from wat_services.cli import options as flag
 from wat_services.cli.extras import needing
-from wat_services.cli.output import print_result
+from wat_services.cli.output import note, print_result
 from wat_services.cli.serve import SOURCES, named_sources
 from wat_services.cli.times import moment
 
@@ -43,7 +43,6 @@ def publish(
     from wat_pipeline.settings import load_settings
     from wat_pipeline.watching.gate import ChangeGate
     from wat_services.logs import configure_logs
-    from wat_services.statuses import UnavailableError
 
     with needing("kafka"):
         from wat_services.broker.feed import Feed
@@ -58,12 +57,13 @@ def publish(
         _play(named, feeds, outbox, settings.camera_username, settings.camera_password.get_secret_value())
     else:
         _upload(named, feeds, outbox, began)
-    if not outbox.drain(seconds=_LAST_WAIT_S if began is None else _STALL_S):
-        raise UnavailableError(f"Kafka took {outbox.sent:,} frames, but has not acknowledged the last.")
-    summary = f"Sent {outbox.sent:,} frames, and dropped {outbox.dropped:,}."
-    print_result(json, summary, sent=outbox.sent, dropped=outbox.dropped)
+    is_whole = outbox.drain(seconds=_LAST_WAIT_S if began is None else _STALL_S)
+    sent, dropped = outbox.sent, outbox.taken - outbox.sent
+    print_result(json, f"Sent {sent:,} frames, and dropped {dropped:,}.", sent=sent, dropped=dropped)
+    if not is_whole:
+        note("Kafka stopped answering, so the frames that were still to be sent are lost.")
     print(end="", flush=True)
-    os._exit(0)  # A camera's thread may be deep in a read.
+    os._exit(int(not is_whole))  # A camera's thread may be deep in a read.
 
 
 def _play(

@@ -32,7 +32,8 @@ def sandbox(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Keeps th
             stack.enter_context(program)
             settings |= its_settings
         home.create("wat.toml", tomli_w.dumps(settings).encode())
-        stack.callback(home.delete, "wat.toml")
         print(f"Kafka is at {settings['kafka']}, MinIO at {settings['s3_url']} and Ray at {settings['ray_address']}.")
-        print(f"In another terminal: wat serve --fleet --config {folder / 'wat.toml'}", flush=True)
+        print(f"In another terminal: wat serve --fleet --config {folder / 'wat.toml'}")
+        print("Stop that first, and then this with Ctrl-C.", flush=True)
         stopping.wait()
+        print("Stopping.", flush=True)

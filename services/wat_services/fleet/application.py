@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 import ray
 from ray import serve
+from ray.exceptions import RayError
+from ray.serve.exceptions import RayServeException
 
 from wat_pipeline.errors import InputError
 from wat_pipeline.settings import Settings, load_settings
@@ -17,7 +19,7 @@ from wat_services.fleet.site import fleet_site
 from wat_services.gateway.server import listening
 
 _ENCODER_SHARE, _REASONER_SHARE = 0.2, 0.8  # So that one GPU can run both.
-_LAST_ANSWERS_S = 45
+_LAST_ANSWERS_S, _RETIRING_S = 45, 30
 _AFFINITY = "ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"
 
 
@@ -51,7 +53,7 @@ def build(arguments: Mapping[str, Any]) -> Any:
 
 def deploy(settings: Settings) -> Handles:
     """With no gateway, on the cluster that this process has joined. Returns once every service is ready."""
-    name = application_name(settings)
+    name = settings.kafka_topic
     encoder, *others = _services(settings, has_gpus="GPU" in ray.cluster_resources())
     serve.start(proxy_location="Disabled", logging_config={"log_level": "WARNING"})
     serve.run(_keepers(settings).bind(settings, encoder, *others), name=name, route_prefix=None)
@@ -61,8 +63,12 @@ def deploy(settings: Settings) -> Handles:
     )
 
 
-def application_name(settings: Settings) -> str:
-    return settings.kafka_topic
+def remove(settings: Settings) -> None:
+    """Keepers first, because Serve stops all of an application at once."""
+    with suppress(KeyError, RayError, RayServeException, TimeoutError):  # They may never have started.
+        keepers = serve.get_deployment_handle("Keeper", settings.kafka_topic)
+        keepers.broadcast("retire").results(timeout_s=_RETIRING_S, return_exceptions=True)
+    serve.delete(settings.kafka_topic)
 
 
 def _services(settings: Settings, *, has_gpus: bool) -> list[Any]:

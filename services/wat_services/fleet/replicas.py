@@ -202,3 +202,7 @@ class Keeper(Replica):
         node = await asyncio.to_thread(KeeperNode, settings, describer, device, ray.util.get_node_ip_address())
         self._exits.callback(node.stop)
         self._exits.callback(describer.give_up_soon)
+
+    async def retire(self) -> None:
+        """Checkpoint and leave the group, while the encoders still run."""
+        await self._finish()

@@ -6,12 +6,12 @@ import socket
 from collections.abc import Mapping
 from contextlib import ExitStack
 
-from ray import serve as ray_serve
+import structlog
 
 from wat_pipeline.errors import WatError
 from wat_pipeline.settings import Settings
 from wat_services import telemetry
-from wat_services.fleet.application import application_name, deploy
+from wat_services.fleet.application import deploy, remove
 from wat_services.fleet.cluster import ray_cluster
 from wat_services.fleet.directory import Directory
 from wat_services.fleet.handles import Handles
@@ -24,7 +24,8 @@ def serve(settings: Settings, sources: Mapping[str, str]) -> None:
     directory = Directory(settings)  # Kafka and S3 are tried first, since they fail fastest.
     logging.getLogger("ray.serve").disabled = True
     with telemetry.exporting(settings), ray_cluster(settings), ExitStack() as stack:
-        stack.callback(ray_serve.delete, application_name(settings))
+        stack.callback(remove, settings)
+        structlog.get_logger().info("starting the services")
         try:
             handles = deploy(settings)
         except RuntimeError as error:  # It holds a replica's traceback.

@@ -25,7 +25,7 @@ def java(*arguments: str | Path) -> list[str | Path]:
 def broker(folder: Path, protocol: str = "PLAINTEXT", more: Mapping[str, object] | None = None) -> Part:
     """One KRaft node that is its own controller."""
     folder.mkdir(parents=True, exist_ok=True)
-    port, controller = free_port(), f"127.0.0.1:{free_port()}"
+    port, controller = int(_kept(folder / "port", free_port())), f"127.0.0.1:{free_port()}"
     properties = {
         "process.roles": "broker,controller",
         "node.id": 1,
@@ -57,7 +57,11 @@ def broker(folder: Path, protocol: str = "PLAINTEXT", more: Mapping[str, object]
 def object_store(folder: Path) -> Part:
     """MinIO, with the bucket `wat`. It serves TLS if `certs` in the folder has public.crt and private.key."""
     (folder / "data/wat").mkdir(parents=True, exist_ok=True)
-    port, user, password = free_port(), "wat", secrets.token_urlsafe()
+    port, user, password = (
+        int(_kept(folder / "port", free_port())),
+        "wat",
+        _kept(folder / "password", secrets.token_hex()),
+    )
     command = [find_program("minio"), "server", "--address", f"127.0.0.1:{port}", "--certs-dir", "certs", "data"]
     environment = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_ROOT_USER": user}
     scheme = "https" if (folder / "certs/public.crt").exists() else "http"
@@ -76,3 +80,11 @@ def ray_head(folder: Path, *more: str) -> Part:
     flags += [f"--{name}-port=0" for name in ("dashboard-agent-listen", "min-worker", "max-worker")]
     command = [sys.executable, "-m", "ray.scripts.scripts", "start", *flags, *more]
     return Program(command, port, folder / "ray.log", head_environment(folder)), {"ray_address": f"127.0.0.1:{port}"}
+
+
+def _kept(file: Path, fresh: object) -> str:
+    """The first run's value, so that clients find their way back after a restart."""
+    if not file.exists():
+        file.touch(mode=0o600)
+        file.write_text(str(fresh))
+    return file.read_text()

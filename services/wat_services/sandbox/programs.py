@@ -15,7 +15,7 @@ from typing import Self
 from wat_pipeline.errors import WatError
 
 TOOLS = Path(__file__).parents[3] / ".tools"
-_START_S, _STOP_S = 180, 30
+_START_S, _STOP_S = 180, 10
 
 
 class MissingProgramError(WatError):

@@ -19,7 +19,7 @@ from wat_pipeline.watching.describers import Describer
 from wat_pipeline.watching.keeper import Keeper, describe_new
 from wat_pipeline.watching.lookout import Judged, Lookout, Sighting
 from wat_protos.keeper.v1 import keeper_pb2 as wire
-from wat_services.broker.records import TRACE
+from wat_services.broker.records import CAPTURED_AT, TRACE
 from wat_services.fleet.dispatch import joining
 from wat_services.fleet.keeping.arrivals import Arrival
 from wat_services.fleet.keeping.partition import Partition
@@ -50,6 +50,7 @@ class Applier:
                         self._obey(resident, home)
                     elif run := self._look(resident, home):
                         runs[resident] = run
+                self.post.send()  # Before a save could mark a rejected record as done with.
                 self._remember(runs)
 
     def _look(self, resident: Resident, home: Partition) -> tuple[list[Sighting], Lookout] | None:
@@ -73,9 +74,9 @@ class Applier:
             arrival, log = waiting.popleft(), keeper.state.log
             if not self._is_next(arrival, keeper) or log.paused or _was_erased(arrival, log):
                 continue
-            if reason := mistimed(arrival.time, arrival.origin.appended_at):
+            if mistimed(arrival.time, arrival.origin.appended_at):
                 keeper.state.counters.mistimed += 1
-                self.post.reject(arrival, reason)
+                self.post.reject(arrival, f"{CAPTURED_AT} is not Unix milliseconds from 2000 to a minute from now.")
                 continue
             if isinstance(sample := arrival.sample(), Unreadable):
                 self.post.reject(arrival, sample.reason)

@@ -15,6 +15,7 @@ from kafka.errors import KafkaError
 from wat_pipeline.settings import Settings
 from wat_pipeline.storage.store import OvertakenError
 from wat_services.broker.connection import client_options
+from wat_services.broker.header_names import tolerate_any_header_name
 from wat_services.fleet.keeping.applier import Applier
 from wat_services.fleet.keeping.holdings import Holdings
 from wat_services.fleet.keeping.partition import Partition
@@ -61,6 +62,7 @@ class Membership:
         self._rebalances = _Rebalances()
         self._checkpointed_at = self._checked_at = time.monotonic()
         self._work_s = self._checkpoint_s = 0.0
+        tolerate_any_header_name()
         self._consumer = KafkaConsumer(
             **client_options(settings),
             group_id=f"{self._topic}.keepers",

@@ -151,6 +151,8 @@ class KeeperService:
         status.problem = resident.damage or (camera.problem if camera else "")
         paused = stream in self.directory.catalog.get().paused
         status.state = state_of(resident.last_arrival, status.problem, patience_s, paused=paused)
+        if not (status.problem or home.has_caught_up):
+            status.problem = "Its keeper is still replaying the log."
         waiting_since = home.waiting_since
         status.lag = max(0, time.time() - waiting_since) if waiting_since else resident.last_wait_s
         return status
