@@ -135,7 +135,7 @@ def result(settings, data, tmp_path_factory):
         ({"descriptor": "vlm"}, "trained for the descriptor siglip, not vlm"),
         ({"descriptor_model": "other/siglip"}, "trained for the descriptor_model"),
         ({"api_url": "http://127.0.0.1:1/v1"}, "cannot be used with api_url"),
-        ({"trained": Path(__file__).parent}, "is not a result of wat train"),
+        ({"trained": Path(__file__).parent}, "is not the result/ folder"),
     ],
 )
 def test_a_result_for_something_else_is_refused(settings, tiny_settings, result, given, message):
@@ -151,3 +151,9 @@ def test_damaged_weights_are_named(tiny_settings, result, tmp_path, name):
     (copy / name).write_bytes((result / name).read_bytes()[:-100])
     with pytest.raises(ModelError, match=f"{name} is missing or damaged"):
         Watcher(**tiny_settings, trained=copy)
+
+
+def test_evidence_past_the_videos_end_is_listed_and_left_out(settings, write_set, videos):
+    good = {"video": videos[0], "question": "Who came?", "answer": "A fox.", "evidence": [[1, 2]]}
+    course = Course(load_recipe("retriever"), settings, write_set([good, good | {"evidence": [[1000, 2000]]}], [good]))
+    assert (len(course.training), ["in seconds" in skipped.reason for skipped in course.skipped]) == (1, [True])

@@ -76,7 +76,7 @@ def test_a_run_resumes_only_when_asked_and_only_as_itself(undisturbed, recipe, s
         train(recipe.model_copy(update={"seed": 1}), settings, data, out, resume=True)
     other = [{"video": "a.mp4", "question": "Who?", "answer": "Me."}]
     with pytest.raises(ConflictError, match="another training set"):
-        train(recipe, settings, write_set(other, other), out, resume=True)
+        train(recipe, settings, write_set(other, [other[0] | {"video": "b.mp4"}]), out, resume=True)
     assert train(recipe.model_copy(update={"workers": 1}), settings, data, out, resume=True) == undisturbed
 
 
@@ -103,6 +103,12 @@ def test_a_bad_set_is_refused_before_any_cluster_starts(settings, write_set, tmp
     good = {"video": "a.mp4", "question": "Who?", "answer": "Me."}
     with pytest.raises(InputError, match=message):
         Job(load_recipe("retriever"), settings, write_set([good, good | row], [good]), tmp_path)
+
+
+def test_a_video_in_both_splits_is_refused(settings, write_set, tmp_path):
+    rows = [{"video": "a.mp4", "question": "Who?", "answer": "Me.", "evidence": [[0, 1]]}]
+    with pytest.raises(InputError, match=r"a\.mp4 is in both splits"):
+        Job(load_recipe("retriever"), settings, write_set(rows, rows), tmp_path)
 
 
 @pytest.mark.training

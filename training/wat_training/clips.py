@@ -71,9 +71,9 @@ def load_clips(folder: Path) -> list[Clip]:
 
 def read_labels(folder: Path) -> list[Clip]:
     """The clips without their frames."""
-    path = folder / "labels.json"
+    path = folder if folder.is_file() else folder / "labels.json"
     clips = [
-        Clip(folder / row.file, row.fixed_camera, row.events, row.questions, number % _HELD_OUT_EVERY == 0, [])
+        Clip(path.parent / row.file, row.fixed_camera, row.events, row.questions, number % _HELD_OUT_EVERY == 0, [])
         for number, row in enumerate(read_records(path, _ClipLabels, under="clips"), 1)
     ]
     if not clips:

@@ -36,6 +36,8 @@ class Job:
 
     def run(self, *, resume: bool) -> Outcome:
         self._storage.claim(self._identity, resume=resume)
+        if self._storage.has(RESULT):
+            structlog.get_logger().warning("this run had already finished; name a new folder to train again")
         logs = self._out / "logs"
         try:
             with showing_progress(logs) as queue:
@@ -51,16 +53,19 @@ class Job:
 
     def _check_data(self) -> str:
         """Returns a digest of the examples, however their files were saved."""
-        digest = hashlib.sha256()
+        digest, sources = hashlib.sha256(), {split: set[str]() for split in SPLITS}
         for split in SPLITS:
             path, count, with_evidence = split_file(self._data, split), 0, 0
             for example in read_examples(path):
                 digest.update(ascii((split, example)).encode())
+                sources[split] |= {example.video, example.source or example.video}
                 count, with_evidence = count + 1, with_evidence + bool(example.evidence)
             if not count:
                 raise InputError(f"{path} has no examples.")
             if split == "validation" and not (with_evidence or self._recipe.trains_vlm):
                 raise InputError(f"No example in {path} has evidence, so nothing could show that retrieval improved.")
+        if shared := sources["train"] & sources["validation"]:
+            raise InputError(f"{min(shared)} is in both splits, so validation would prove nothing. Keep it in one.")
         return digest.hexdigest()
 
     def _fit(self, loop: Callable[[], None]) -> None:

@@ -89,7 +89,7 @@ def load_trained(settings: Settings) -> Trained | None:
     try:
         manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
     except OSError as error:
-        raise InputError(f"{folder} is not a result of wat train: {MANIFEST}: {error.strerror}.") from None
+        raise InputError(f"{folder} is not the result/ folder of wat train: {MANIFEST}: {error.strerror}.") from None
     except ValidationError:
         raise InputError(f"{folder / MANIFEST} is damaged, or was written by a newer WAT.") from None
     trained = Trained(folder, manifest)

@@ -31,7 +31,7 @@ Exclude = Annotated[
 @app.command()
 def train(
     recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="retriever, lora, paper or a TOML file.")],
-    data: Annotated[Path, typer.Option(metavar="DIR", help="A set that `wat data` built.")],
+    data: Annotated[Path, typer.Option(metavar="DIR", help="A folder with train.jsonl and validation.jsonl.")],
     out: Out,
     change: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a field of the recipe.")

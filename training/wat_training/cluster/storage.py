@@ -58,6 +58,10 @@ class RunStorage:
                 with self._files.open_output_stream(f"{self._root}/{_IDENTITY}") as file:
                     file.write(json.dumps(identity, indent=2).encode())
 
+    def has(self, name: str) -> bool:
+        with self._errors():
+            return name in self._names()
+
     def release_if_unused(self) -> None:
         """A run that failed before its first checkpoint leaves its name free."""
         with self._errors():

@@ -74,16 +74,22 @@ class Viewer:
         video, settings = examples[0].video, self._settings
         try:
             source = open_source(video)
-            fits = [min(example.moment, source.seconds or 0) <= self._longest_s for example in examples]
-            moments = sorted({example.moment for example, ok in zip(examples, fits, strict=True) if ok})
+            faults = [self._fault(example, source.seconds) for example in examples]
+            moments = sorted({example.moment for example, fault in zip(examples, faults, strict=True) if not fault})
             method = (profile_for(settings), self._describer.tag, settings.disk_budget, settings.ignore)
             path = cache_path(self._cache, ascii((source.fingerprint, moments, method, self._hardware.dtype)).encode())
             if moments and not path.exists():
                 store(path, self._watch(source, moments))
         except InputError as error:
             return [Skipped(video, str(error))] * len(examples)
-        too_long = Skipped(video, f"It runs past longest_video_s, {self._longest_s:g}.")
-        return [Lesson(example, path) if ok else too_long for example, ok in zip(examples, fits, strict=True)]
+        return [Skipped(video, why) if why else Lesson(e, path) for e, why in zip(examples, faults, strict=True)]
+
+    def _fault(self, example: Example, seconds: float | None) -> str:
+        if min(example.moment, seconds or 0) > self._longest_s:
+            return f"It runs past longest_video_s, {self._longest_s:g}."
+        if seconds and any(start > seconds + _SLACK_S for start, _ in example.evidence):
+            return f"Its evidence starts after its end, at {seconds:.0f} s. Give times in seconds."
+        return ""
 
     def _watch(self, source: Source, moments: Sequence[float]) -> dict[str, Tensor]:
         tensors: dict[str, Tensor] = {}
