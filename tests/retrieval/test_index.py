@@ -132,14 +132,18 @@ def test_identical_frames_neither_hide_another_nor_run_short(small_scale):
 
 def test_memory_is_bounded_while_streams_come_and_go(small_scale):
     chance, index, used = np.random.default_rng(0), FrameIndex(), []
-    tracemalloc.start()
+    tracemalloc.start(2)
     for number in range(600):
         add(index, str(number), unit(chance.normal(size=(50, 32))))
         index.drop(str(number - 40))
-        used.append(tracemalloc.get_traced_memory()[0])
+        if number % 100 == 99:  # Other threads allocate too, so only the index's own lines count.
+            own = tracemalloc.take_snapshot().filter_traces(
+                [tracemalloc.Filter(True, "*/retrieval/*", all_frames=True)]
+            )
+            used.append(sum(trace.size for trace in own.traces))
     tracemalloc.stop()
     assert len(index) == 2000
-    assert max(used[-100:]) < 1.05 * max(used[:100])
+    assert 2000 * 64 < used[-1] < 1.05 * used[0]
 
 
 def test_another_width_is_refused_and_changes_nothing():

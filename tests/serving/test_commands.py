@@ -17,7 +17,7 @@ def _beside_the_server(server, monkeypatch):
     monkeypatch.setenv("WAT_DATA_DIR", str(server.log.parent))
 
 
-def test_import_ask_search_hold_export_forget_delete(name, colours, tmp_path):
+def test_import_ask_search_hold_export_forget_delete(name, colours, tmp_path, request):
     wat("streams", "add", name, "--label", f"{name}=yes", "--recorder-url", "https://recorder.example/{unix}")
     assert wat("streams", "import", name, colours, "--start", "2023-11-14T23:13:20", "--json")["frames"] == 6
     assert wat("ask", name, "What is it now?", "--option", "a", "--option", "a", "--at", T0 + 1).splitlines() == [
@@ -34,7 +34,9 @@ def test_import_ask_search_hold_export_forget_delete(name, colours, tmp_path):
     assert hold["id"] in wat("streams", "status", name)
     with pytest.raises(InputError, match="--yes"):
         wat("streams", "forget", name, "--since", T0 + 2, "--until", T0 + 3)
-    assert wat("streams", "forget", name, "--since", T0 + 2, "--until", T0 + 3, "--yes") == "Erased 1 frames.\n"
+    said = wat("streams", "forget", name, "--since", T0 + 2, "--until", T0 + 3, "--yes")
+    assert said.startswith("Erased 1 frames.")
+    assert ("Kafka's own copies will be gone by" in said) == (request.node.callspec.id == "fleet")
 
     wat("export", name, tmp_path / "case", "--until", T0 + 60)
     manifest = json.loads((tmp_path / "case/manifest.json").read_text())

@@ -15,6 +15,8 @@ _ONE_QUERY_KERNEL = 15  # The default is made for batches of queries, and takes 
 _ERROR_LEVELS = np.geomspace(0.05, 1.5, 16)
 _DOUBT = 1.5  # Standard deviations. A vector that was sketched badly gets the benefit of the doubt.
 _LEAST_ERROR = 0.05
+# faiss-gpu is a release behind, and must filter afterwards.
+_SCANS_FILTER = tuple(map(int, faiss.__version__.split(".")[:2])) >= (1, 16)
 
 Floats = NDArray[np.float32]
 
@@ -55,10 +57,23 @@ class Sketches:
         projected = np.einsum("w,wpa->pa", query, self._axes).reshape(1, -1)
         # An error of length e in an unknown direction moves the score by about e |query| / sqrt(width).
         projected[0, -self._axes.shape[2]] = _DOUBT * np.sqrt(np.square(query).mean())
-        slots: NDArray[np.int64] = self._index.search(projected, count, params=only(allowed))[1][0]
-        if slots[-1] < 0:  # FAISS leaves out sketches with the lowest possible score. Of those, any will do.
+        slots = self._scan(projected, count, allowed)
+        if (
+            len(slots) < count or slots[-1] < 0
+        ):  # FAISS leaves out sketches with the lowest possible score. Of those, any will do.
             return np.union1d(slots[slots >= 0], np.flatnonzero(allowed)[:count])
         return slots
+
+    def _scan(self, projected: Floats, count: int, allowed: NDArray[np.bool_]) -> NDArray[np.int64]:
+        slots: NDArray[np.int64]
+        if _SCANS_FILTER:
+            slots = self._index.search(projected, count, params=only(allowed))[1][0]
+            return slots
+        slots, depth = np.empty(0, np.int64), count
+        while len(slots) < count and depth < 4 * self._index.ntotal:
+            slots = self._index.search(projected, min(2 * depth, self._index.ntotal))[1][0]
+            slots, depth = slots[np.isin(slots, np.flatnonzero(allowed))], 4 * depth
+        return slots[:count]
 
     def _project(self, vectors: Floats) -> Floats:
         return vectors @ self._axes.reshape(len(self._axes), -1)

@@ -53,7 +53,7 @@ def running_server(
             if not process.is_alive():
                 raise WatError(f"The server did not start: {log.read_text()[-2000:].strip()}")
             time.sleep(0.02)
-        with Client(address, data_dir=data_dir) as client:
+        with Client(address, data_dir=data_dir, tls_ca=environment.get("WAT_TLS_CA")) as client:
             yield Server(process, client, address, log)
     finally:
         process.kill()

@@ -3,9 +3,10 @@
 import re
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from weakref import WeakMethod
 
 from kafka.partitioner.default import murmur2
 from pydantic import BaseModel
@@ -30,21 +31,29 @@ class Followed(Document[Content]):
     def __init__(self, store: Store, kind: type[Content]) -> None:
         super().__init__(store, kind)
         self._problem = ""
-        threading.Thread(target=self._follow, name=f"follow {kind.__name__}", daemon=True).start()
+        threading.Thread(
+            target=_repeat, args=[WeakMethod(self._check)], name=f"follow {kind.__name__}", daemon=True
+        ).start()
 
     def get(self) -> Content:
         if self._problem and time.monotonic() - self._checked_at > _STALE_S:  # A token may have been revoked since.
             raise OutageError(self._problem)
         return self._latest.content
 
-    def _follow(self) -> None:
-        while True:
-            time.sleep(1)
-            try:
-                self.refresh()
-                self._problem = ""
-            except StorageError as error:
-                self._problem = str(error)
+    def _check(self) -> None:
+        try:
+            self.refresh()
+            self._problem = ""
+        except StorageError as error:
+            self._problem = str(error)
+
+
+def _repeat(method: WeakMethod[Callable[[], None]]) -> None:
+    """Each second, for as long as anyone else uses its object."""
+    while job := method():
+        job()
+        del job
+        time.sleep(1)
 
 
 class Homes(BaseModel):
