@@ -65,10 +65,8 @@ class Sketches:
         return slots
 
     def _scan(self, projected: Floats, count: int, allowed: NDArray[np.bool_]) -> NDArray[np.int64]:
-        slots: NDArray[np.int64]
         if _SCANS_FILTER:
-            slots = self._index.search(projected, count, params=only(allowed))[1][0]
-            return slots
+            return np.asarray(self._index.search(projected, count, params=only(allowed))[1][0])
         slots, depth = np.empty(0, np.int64), count
         while len(slots) < count and depth < 4 * self._index.ntotal:
             slots = self._index.search(projected, min(2 * depth, self._index.ntotal))[1][0]

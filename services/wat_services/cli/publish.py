@@ -55,9 +55,9 @@ def publish(
     feeds = {name: Feed(name, ChangeGate(settings.ignore) if gate else None) for name in named}
     if began is None:
         _play(named, feeds, outbox, settings.camera_username, settings.camera_password.get_secret_value())
+        is_whole = outbox.drain(seconds=_LAST_WAIT_S)
     else:
-        _upload(named, feeds, outbox, began)
-    is_whole = outbox.drain(seconds=_LAST_WAIT_S if began is None else _STALL_S)
+        is_whole = _upload(named, feeds, outbox, began)
     sent, dropped = outbox.sent, outbox.taken - outbox.sent
     print_result(json, f"Sent {sent:,} frames, and dropped {dropped:,}.", sent=sent, dropped=dropped)
     if not is_whole:
@@ -84,7 +84,8 @@ def _play(
         camera.stop()
 
 
-def _upload(sources: Mapping[str, str], feeds: Mapping[str, "Feed"], outbox: "Outbox", began: float) -> None:
+def _upload(sources: Mapping[str, str], feeds: Mapping[str, "Feed"], outbox: "Outbox", began: float) -> bool:
+    """False if Kafka stalled before the end."""
     from wat_pipeline.sources.files import open_source
     from wat_pipeline.sources.live import is_file
     from wat_pipeline.times import mistimed
@@ -98,8 +99,9 @@ def _upload(sources: Mapping[str, str], feeds: Mapping[str, "Feed"], outbox: "Ou
     for name, recording in recordings.items():
         for sample in recording.samples():
             if not outbox.drain(_AHEAD_BYTES, _STALL_S):
-                return
+                return False
             _send(feeds[name], outbox, replace(sample, time=began + sample.time))
+    return outbox.drain(seconds=_STALL_S)
 
 
 def _send(feed: "Feed", outbox: "Outbox", sample: "Sample | Unreadable") -> None:
