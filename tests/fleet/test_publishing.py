@@ -165,6 +165,7 @@ def test_the_sandbox_keeps_to_loopback_and_stops_cleanly(broker, minio, tmp_path
             addresses = {link.laddr.ip for child in children for link in child.net_connections()}
         finally:
             sandbox.terminate()
+            sandbox.communicate(timeout=60)
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert sandbox.returncode == 0
     eventually(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
