@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -13,7 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from wat_services.cli.main import app
-from wat_services.sandbox.programs import MissingProgramError, find_program
+from wat_services.sandbox.programs import MissingProgramError, find_program, is_listening
 
 PROJECT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("WAT_TEST_DATA", PROJECT.parent / "shared")).resolve()
@@ -54,8 +53,7 @@ def listening(command, port, **options):
 
     def accepts():
         assert server.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+        return is_listening(port)
 
     with subprocess.Popen(command, **options) as server:
         try:

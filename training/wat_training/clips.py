@@ -12,7 +12,7 @@ from wat_pipeline.sources.pictures import Sample
 from wat_pipeline.thinking.question import Question, check_text
 from wat_training.records import read_records
 
-_SLACK_S = 0.5  # Labels are good to about a second, and frames come once a second.
+LABEL_SLACK_S = 0.5  # Labels are good to about a second, and frames come once a second.
 _HELD_OUT_EVERY = 3
 
 
@@ -26,7 +26,7 @@ class Event(BaseModel):
         return self
 
     def shows_at(self, second: float) -> bool:
-        return any(start - _SLACK_S <= second <= end + _SLACK_S for start, end in self.spans)
+        return any(start - LABEL_SLACK_S <= second <= end + LABEL_SLACK_S for start, end in self.spans)
 
 
 class LabelledQuestion(BaseModel):

@@ -11,13 +11,12 @@ from pathlib import Path
 from tqdm import tqdm
 
 from wat_protos.v1 import wat_pb2 as pb
-from wat_services.bench.footage import write_stills
+from wat_services.bench.footage import EPOCH, write_stills
 from wat_services.bench.server import running_server
 from wat_services.client import Client, UnavailableError
 from wat_training.evaluation.shots import Shot
 from wat_training.report import Row, Spread
 
-_EPOCH = 1_700_000_000
 _LIFE_S = (1.0, 7.0)
 _PAUSE_S = 0.1
 
@@ -36,8 +35,8 @@ def crashes(folder: Path, shots: Sequence[Shot], kills: int) -> Row:
         with suppress(UnavailableError):
             while True:
                 second = next(seconds)
-                client.add_frames("sent", [(shots[second % len(shots)].jpeg, _EPOCH + second)])
-                acknowledged.add(_EPOCH + second)
+                client.add_frames("sent", [(shots[second % len(shots)].jpeg, EPOCH + second)])
+                acknowledged.add(EPOCH + second)
                 time.sleep(_PAUSE_S)
 
     for start in tqdm(range(kills + 1), "Killing", disable=None, leave=False):

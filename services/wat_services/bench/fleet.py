@@ -11,7 +11,7 @@ import psutil
 
 from wat_pipeline.settings import load_settings
 from wat_services.bench import keeping
-from wat_services.bench.footage import busy_camera
+from wat_services.bench.footage import EPOCH, busy_camera
 from wat_services.bench.rig import new_report, scratch_watcher, stopwatch
 from wat_services.bench.server import running_server
 from wat_services.broker.records import CAPTURED_AT, Record, write_time
@@ -21,7 +21,6 @@ from wat_services.sandbox import parts
 from wat_training.clips import Clip
 from wat_training.report import Report, Row, Spread
 
-_EPOCH = 1_700_000_000
 _STREAMS = 4
 _BEFORE_A_KILL = 60
 
@@ -38,7 +37,7 @@ def run(clips: Sequence[Clip], frames: int, streams: int, repeats: int) -> Repor
             return shared | {"kafka_topic": name, "s3_url": f"{shared['s3_url']}/{name}", "kafka_partitions": _STREAMS}
 
         def alone(turn: int) -> float:
-            timed = [(picture, _EPOCH + second) for second, picture in enumerate(pictures)]
+            timed = [(picture, EPOCH + second) for second, picture in enumerate(pictures)]
             return stopwatch(lambda: [watcher.add_frames(f"{turn} {n}", timed) for n in range(_STREAMS)])[1]
 
         report.tables["Unchanged 720p frames per second"] = keeping.unchanged(place, clips, 10 * frames, repeats)
@@ -66,11 +65,11 @@ def _rates(
 
 def _watch(client: Client, sender: Sender, label: str, pictures: Sequence[bytes]) -> Mapping[str, float]:
     """Returns when the streams have all been watched, with the time of each one's last frame."""
-    names, last = [f"{label} {number}" for number in range(_STREAMS)], _EPOCH + len(pictures) - 1
+    names, last = [f"{label} {number}" for number in range(_STREAMS)], EPOCH + len(pictures) - 1
     client.apply_streams({name: {} for name in names})
     sender.deliver(
         [
-            Record(name.encode(), picture, {CAPTURED_AT: write_time(_EPOCH + second)})
+            Record(name.encode(), picture, {CAPTURED_AT: write_time(EPOCH + second)})
             for second, picture in enumerate(pictures)
             for name in names
         ]

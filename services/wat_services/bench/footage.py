@@ -12,6 +12,7 @@ from wat_pipeline.sources.jpegs import encode
 from wat_training.clips import Clip
 from wat_training.evaluation.shots import Shot, shots_of
 
+EPOCH = 1_700_000_000  # Where made-up live streams start.
 _NOISE_SIGMA = 4.0
 _ACTIVE, _IDLE = 10, 90  # Seconds, in turn.
 

@@ -24,7 +24,7 @@ from wat_pipeline.watching.focus import NO_FOCUS, Focus
 from wat_pipeline.watching.gate import THUMBNAIL_SIZE
 from wat_pipeline.watching.keeper import Keeper
 from wat_pipeline.watching.lookout import Sighting
-from wat_services.bench.footage import idle_camera
+from wat_services.bench.footage import EPOCH, idle_camera
 from wat_services.broker.connection import client_options
 from wat_services.broker.records import CAPTURED_AT, Record, write_time
 from wat_services.broker.sender import Sender
@@ -38,7 +38,6 @@ Result = TypeVar("Result")
 Place = Callable[[str], dict[str, Any]]
 """Gives the settings of a fleet that has this name."""
 
-_EPOCH = 1_700_000_000
 _ENTRIES, _WIDTH = 768, 768
 _CAMERAS, _SECONDS = 8, 20
 _CPU = torch.device("cpu")
@@ -87,14 +86,14 @@ def _apart(work: Callable[..., Result], *arguments: Any) -> Result:
 def _publish(settings: Settings, streams: int, pictures: Sequence[bytes]) -> None:
     with closing(Sender(settings, patience_s=120)) as sender:
         for second, picture in enumerate(pictures):
-            headers = {CAPTURED_AT: write_time(_EPOCH + second)}
+            headers = {CAPTURED_AT: write_time(EPOCH + second)}
             sender.deliver([Record(b"%d" % stream, picture, headers) for stream in range(streams)])
 
 
 def _fill(settings: Settings, streams: int) -> None:
     """With the smallest of JPEGs, since a keeper holds none in RAM."""
     directory, describer, jpeg = Directory(settings), _RandomDescriber(), encode(Image.new("L", (8, 8)))
-    sightings = [Sighting(_EPOCH - _ENTRIES + second, False, jpeg) for second in range(_ENTRIES)]
+    sightings = [Sighting(EPOCH - _ENTRIES + second, False, jpeg) for second in range(_ENTRIES)]
     descriptions = describer.describe([jpeg] * _ENTRIES, [NO_FOCUS] * _ENTRIES)
 
     def fill(name: str) -> None:

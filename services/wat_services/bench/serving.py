@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from wat_pipeline.watcher import Watcher
 from wat_services.bench.crashes import crashes
-from wat_services.bench.footage import busy_camera, idle_camera, write_stills
+from wat_services.bench.footage import EPOCH, busy_camera, idle_camera, write_stills
 from wat_services.bench.rig import new_report, scratch_watcher, stopwatch
 from wat_services.bench.server import running_server
 from wat_services.client import Client
@@ -18,7 +18,6 @@ from wat_training.clips import Clip
 from wat_training.evaluation.shots import Shot, one_stream, timed
 from wat_training.report import Report, Row, Spread
 
-_EPOCH = 1_700_000_000
 _REPEATS = 3
 _REQUEST_FRAMES = 100
 _IDLE_CYCLE = 100
@@ -32,7 +31,7 @@ def run(clips: Sequence[Clip], cameras: int, seconds: int, kills: int) -> Report
         with running_server(folder / "load") as server:
             client = server.client
             report.tables["Frames watched per second"] = _rates(watcher, client, {"busy": busy, "idle": idle})
-            past = timed(one_stream(clips)[::4], _EPOCH)
+            past = timed(one_stream(clips)[::4], EPOCH)
             watcher.add_frames("past", past)
             _send(client, "past", past)
             report.tables["Seconds to the first token, features cached"] = _first_tokens(watcher, client, questions[:9])
@@ -57,13 +56,13 @@ def _send(client: Client, stream: str, frames: Sequence[tuple[bytes, float]]) ->
 
 
 def _rates(watcher: Watcher, client: Client, workloads: dict[str, list[Shot]]) -> list[Row]:
-    warm_up = timed(workloads["busy"][:8], _EPOCH)
+    warm_up = timed(workloads["busy"][:8], EPOCH)
     watcher.add_frames("warm-up", warm_up)
     _send(client, "warm-up", warm_up)
     client.ask("warm-up", "Are the models loaded?")
     rows: list[Row] = []
     for workload, shots in workloads.items():
-        frames, direct, served = timed(shots, _EPOCH), [], []
+        frames, direct, served = timed(shots, EPOCH), [], []
         for stream in (f"{workload} {repeat}" for repeat in range(_REPEATS)):
             direct.append(len(frames) / stopwatch(watcher.add_frames, stream, frames)[1])
             served.append(len(frames) / stopwatch(_send, client, stream, frames)[1])

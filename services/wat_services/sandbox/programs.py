@@ -33,6 +33,11 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @dataclass
 class Program:
     command: Sequence[str | Path]
@@ -59,7 +64,7 @@ class Program:
                 start_new_session=True,  # So that Ctrl-C does not take it from under those that use it.
             )
         deadline = time.monotonic() + _START_S
-        while not self._accepts():
+        while not is_listening(self.port):
             if process.poll() is not None or time.monotonic() > deadline:
                 self.kill()
                 raise WatError(f"{self.log.stem} did not start: {self.log.read_text(errors='replace')[-1000:]}")
@@ -86,7 +91,3 @@ class Program:
 
     def __exit__(self, *error: object) -> None:
         self.stop()
-
-    def _accepts(self) -> bool:
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0

@@ -23,10 +23,9 @@ from wat_pipeline.sources.pictures import Sample, Unreadable
 from wat_pipeline.storage.folder import Folder
 from wat_pipeline.watching.describers import describer_for
 from wat_pipeline.watching.keeper import Keeper
+from wat_training.clips import LABEL_SLACK_S
 from wat_training.examples import Example
 from wat_training.learning.tower_cache import cache_path, store
-
-_SLACK_S = 0.5  # Labels are good to about a second, and frames come once a second.
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,8 @@ class Lesson:
 
     def shows_evidence(self, rows: Rows) -> NDArray[np.bool_]:
         start, end = np.reshape(self.example.evidence, (-1, 2)).T[:, :, None]
-        reaches = (rows["time"] >= start - _SLACK_S) | (rows["until"] > start + _SLACK_S)
-        return np.asarray((reaches & (rows["time"] <= end + _SLACK_S)).any(0))
+        reaches = (rows["time"] >= start - LABEL_SLACK_S) | (rows["until"] > start + LABEL_SLACK_S)
+        return np.asarray((reaches & (rows["time"] <= end + LABEL_SLACK_S)).any(0))
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class Viewer:
     def _fault(self, example: Example, seconds: float | None) -> str:
         if min(example.moment, seconds or 0) > self._longest_s:
             return f"It runs past longest_video_s, {self._longest_s:g}."
-        if seconds and any(start > seconds + _SLACK_S for start, _ in example.evidence):
+        if seconds and any(start > seconds + LABEL_SLACK_S for start, _ in example.evidence):
             return f"Its evidence starts after its end, at {seconds:.0f} s. Give times in seconds."
         return ""
 
